@@ -1,0 +1,1 @@
+"""The relayd wire protocol and journal format, with no I/O. SPEC.md describes the same in prose."""

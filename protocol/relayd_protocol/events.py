@@ -1,0 +1,145 @@
+"""The events of the log, and their codec."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from relayd_protocol import layouts, wire
+from relayd_protocol.codes import EndReason, ErrorCode, EventKind, Reason, Request
+from relayd_protocol.errors import DecodeError, UsageError
+from relayd_protocol.model import Desync, Event
+from relayd_protocol.options import Options, decode_options, encode_options, settle_options
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    kind: ClassVar[EventKind] = EventKind.OPENED
+    match_id: str
+    opened_at_ms: int
+    room: str
+    options: Options
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    kind: ClassVar[EventKind] = EventKind.STARTED
+    seed: int
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    """Loading is over, or there was none."""
+
+    kind: ClassVar[EventKind] = EventKind.RUNNING
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    kind: ClassVar[EventKind] = EventKind.ENDED
+    reason: EndReason
+    late: int
+    dupe: int
+    reject: int
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """Part of a command or of a result report. It also acknowledges the message that brought it."""
+
+    kind: ClassVar[EventKind] = EventKind.PIECE
+    player: int
+    flags: int
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Acknowledges any message that did not become a piece."""
+
+    kind: ClassVar[EventKind] = EventKind.ANSWER
+    player: int
+    request: Request
+    code: ErrorCode | None
+
+
+LogEvent = Event | Opened | Started | Running | Ended | Piece | Answer | Desync
+
+_SEAT_EVENT = wire.packer(layouts.SEAT_EVENT)
+_STARTED = wire.packer(layouts.STARTED)
+_ENDED = wire.packer(layouts.ENDED)
+_PIECE = wire.packer(layouts.PIECE)
+_ANSWER = wire.packer(layouts.ANSWER)
+_KINDS = {kind.number: kind for kind in EventKind}
+
+
+def encode_event(event: LogEvent) -> bytes:
+    match event:
+        case Piece(player, flags, data):
+            body = _PIECE.pack(player, flags) + data
+        case Answer(player, request, code):
+            body = _ANSWER.pack(player, request.number, code.number if code else 0)
+        case Event(_, player, reason, text):
+            body = _SEAT_EVENT.pack(player, reason.number) + text.encode()
+        case Opened(match_id, opened_at_ms, room, options):
+            fields = {"match_id": bytes.fromhex(match_id), "opened_at_ms": opened_at_ms, "room": room}
+            body = layouts.OPENED.build(fields | {"options": encode_options(options)})
+        case Started(seed):
+            body = _STARTED.pack(seed)
+        case Running():
+            body = b""
+        case Ended(why, late, dupe, reject):
+            body = _ENDED.pack(why.number, late, dupe, reject)
+        case Desync():
+            body = encode_desync(event)
+    return wire.item(event.kind.number, body)
+
+
+def decode_events(data: bytes) -> list[LogEvent]:
+    """The events that this version knows."""
+    decoded = (_decode(_KINDS.get(kind, EventKind.UNKNOWN), body) for kind, body in wire.items(data))
+    return [event for event in decoded if event]
+
+
+def _decode(kind: EventKind, body: bytes) -> LogEvent | None:
+    match kind:
+        case EventKind.PIECE:
+            return Piece(*wire.unpack(_PIECE, body))
+        case EventKind.ANSWER:
+            player, request, code, _ = wire.unpack(_ANSWER, body)
+            return Answer(player, Request.from_number(request), ErrorCode.from_number(code) if code else None)
+        case EventKind.OPENED:
+            return _decode_opened(body)
+        case EventKind.STARTED:
+            return Started(wire.unpack(_STARTED, body)[0])
+        case EventKind.RUNNING:
+            return Running()
+        case EventKind.ENDED:
+            reason, late, dupe, reject, _ = wire.unpack(_ENDED, body)
+            return Ended(EndReason.from_number(reason), late, dupe, reject)
+        case EventKind.DESYNC:
+            return decode_desync(body)
+        case EventKind.UNKNOWN:
+            return None
+        case _:
+            player, reason, data = wire.unpack(_SEAT_EVENT, body)
+            return Event(kind, player, Reason.from_number(reason), wire.text(data))
+
+
+def _decode_opened(body: bytes) -> Opened:
+    fields = wire.parse(layouts.OPENED, body)
+    try:
+        options = settle_options(decode_options(fields.options))
+    except UsageError as error:
+        raise DecodeError(error.message) from None
+    return Opened(fields.match_id.hex(), fields.opened_at_ms, fields.room, options)
+
+
+def encode_desync(desync: Desync) -> bytes:
+    last_good = -1 if desync.last_good_tick is None else desync.last_good_tick
+    return layouts.DESYNC.build({"tick": desync.tick, "last_good_tick": last_good, "players": desync.players})
+
+
+def decode_desync(body: bytes) -> Desync:
+    fields = wire.parse(layouts.DESYNC, body)
+    return Desync(
+        fields.tick, None if fields.last_good_tick < 0 else fields.last_good_tick, tuple(fields.players)
+    )

@@ -1,0 +1,189 @@
+"""The handshake's datagrams as values, and the resume token."""
+
+import base64
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from relayd_protocol import datagrams, layouts, limits, wire
+from relayd_protocol.codes import DatagramKind, ErrorCode, Intent, Method, Phase, Role
+from relayd_protocol.errors import DecodeError, RelayError
+from relayd_protocol.model import RoomListing
+from relayd_protocol.options import Json, decode_options, encode_options
+
+UNSIGNED = bytes(limits.TAG_BYTES)
+"""The tag of a refusal from a relay that shares no key with the client."""
+
+
+def _build(kind: DatagramKind, fields: dict[str, Any]) -> bytes:
+    return wire.prefix(kind) + (layouts.PLAIN | layouts.TAGGED)[kind.name].build(fields)
+
+
+def _parse(kind: DatagramKind, datagram: bytes) -> Any:
+    if kind.name in layouts.PLAIN:
+        return wire.parse(layouts.PLAIN[kind.name], datagram[wire.PREFIX.size :])
+    return wire.parse(layouts.TAGGED[kind.name], datagram[wire.PREFIX.size : -limits.TAG_BYTES])
+
+
+def encode_hello(client_nonce: bytes) -> bytes:
+    return datagrams.HELLO.pack(wire.prefix(DatagramKind.HELLO), client_nonce).ljust(
+        limits.HELLO_BYTES, b"\0"
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Challenge:
+    client_nonce: bytes
+    server_nonce: bytes
+    cookie: bytes
+
+    def encode(self) -> bytes:
+        prefix = wire.prefix(DatagramKind.CHALLENGE)
+        return datagrams.CHALLENGE.pack(prefix, self.client_nonce, self.server_nonce, self.cookie)
+
+    @classmethod
+    def decode(cls, datagram: bytes) -> Self:
+        """Reads a CHALLENGE, or its echo at the start of a JOIN or LIST."""
+        return cls(*wire.unpack(datagrams.CHALLENGE, datagram)[1:-1])
+
+
+@dataclass(frozen=True, slots=True)
+class Join:
+    instance: bytes
+    method: Method
+    member: bytes = bytes(16)
+    intent: Intent = Intent.JOIN_OR_CREATE
+    role: Role = Role.PLAYER
+    player: int = 0
+    hops: int = 0
+    rtt_ms: int = 0
+    records: int = 0
+    digest: int = 0
+    checksum: int = 0
+    room: str = ""
+    ticket: str = ""
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def encode(self, challenge: Challenge) -> bytes:
+        """Without its tag."""
+        coded = {"role": self.role.number, "options": encode_options(self.options)}
+        return _build(DatagramKind.JOIN, asdict(challenge) | asdict(self) | coded)
+
+    @classmethod
+    def decode(cls, datagram: bytes) -> Self:
+        fields = _parse(DatagramKind.JOIN, datagram)
+        try:
+            coded: dict[str, Any] = {
+                "method": Method[fields.method],
+                "intent": Intent[fields.intent],
+                "role": Role[fields.role],
+            }
+        except KeyError:
+            raise DecodeError("a JOIN has an unknown method, intent or role") from None
+        plain = {name: fields[name] for name in cls.__dataclass_fields__}
+        return cls(**plain | coded | {"options": decode_options(fields.options)})
+
+
+@dataclass(frozen=True, slots=True)
+class Welcome:
+    connection: int
+    role: Role
+    player: int
+    seat: int
+    messages: int
+    room: str
+
+    def encode(self, client_nonce: bytes) -> bytes:
+        return _build(
+            DatagramKind.WELCOME, asdict(self) | {"client_nonce": client_nonce, "role": self.role.number}
+        )
+
+    @classmethod
+    def decode(cls, datagram: bytes) -> Self:
+        fields = _parse(DatagramKind.WELCOME, datagram)
+        role = Role.from_number(int(fields.role))
+        return cls(fields.connection, role, fields.player, fields.seat, fields.messages, fields.room)
+
+
+@dataclass(frozen=True, slots=True)
+class Redirect:
+    address: str
+    room: str
+
+    def encode(self, client_nonce: bytes) -> bytes:
+        return _build(DatagramKind.REDIRECT, asdict(self) | {"client_nonce": client_nonce})
+
+    @classmethod
+    def decode(cls, datagram: bytes) -> Self:
+        fields = _parse(DatagramKind.REDIRECT, datagram)
+        return cls(fields.address, fields.room)
+
+
+def encode_refusal(client_nonce: bytes, error: RelayError) -> bytes:
+    head = datagrams.REFUSED.pack(wire.prefix(DatagramKind.REFUSED), client_nonce, error.code.number)
+    return head + error.message.encode(errors="replace")
+
+
+def decode_refusal(datagram: bytes) -> RelayError:
+    *_, code, message = wire.unpack(datagrams.REFUSED, datagram[: -limits.TAG_BYTES])
+    return RelayError(ErrorCode.from_number(code), wire.text(message))
+
+
+def encode_list(challenge: Challenge, after: str) -> bytes:
+    return _build(DatagramKind.LIST, asdict(challenge) | {"after": after})
+
+
+def decode_list(datagram: bytes) -> str:
+    return str(_parse(DatagramKind.LIST, datagram).after)
+
+
+def encode_rooms(client_nonce: bytes, rooms: list[RoomListing]) -> bytes:
+    """As many of the rooms as fit in a datagram."""
+    page: list[dict[str, Any]] = []
+    space = limits.DATAGRAM_BYTES - wire.PREFIX.size - limits.NONCE_BYTES - 1
+    for room in rooms:
+        metadata = Json().encode(room.metadata).decode()
+        fields = asdict(room) | {"room": room.id, "phase": room.phase.number, "metadata": metadata}
+        space -= 2 + len(layouts.LISTING.build(fields))
+        if space < 0:
+            break
+        page.append(fields)
+    return _build(
+        DatagramKind.ROOMS, {"client_nonce": client_nonce, "more": len(page) < len(rooms), "rooms": page}
+    )
+
+
+def decode_rooms(datagram: bytes) -> tuple[list[RoomListing], bool]:
+    """A page of rooms, and whether more follow."""
+    fields = _parse(DatagramKind.ROOMS, datagram)
+    return [
+        RoomListing(
+            each.room,
+            Phase.from_number(int(each.phase)),
+            each.players,
+            each.max_players,
+            each.game,
+            Json().decode(each.metadata.encode()),
+        )
+        for each in fields.rooms
+    ], fields.more
+
+
+@dataclass(frozen=True, slots=True)
+class ResumeToken:
+    member: bytes
+    key: bytes = field(repr=False)
+    address: str
+    """The node that holds the seat."""
+
+    def encode(self) -> str:
+        return base64.urlsafe_b64encode(layouts.RESUME_TOKEN.build(asdict(self))).decode().rstrip("=")
+
+    @classmethod
+    def decode(cls, token: str) -> Self:
+        try:
+            fields = wire.parse(layouts.RESUME_TOKEN, base64.urlsafe_b64decode(token.strip() + "=="))
+        except (ValueError, DecodeError):
+            raise RelayError(
+                ErrorCode.RECONNECT_FAILED, "the resume token is not one that relayd made"
+            ) from None
+        return cls(fields.member, fields.key, fields.address)

@@ -1,0 +1,42 @@
+"""Sizes and times that every implementation of the protocol shares."""
+
+VERSION = 1
+SUITE = 1
+JOURNAL_VERSION = 1
+
+U16 = 0xFFFF
+U32 = 0xFFFF_FFFF
+U64 = 0xFFFF_FFFF_FFFF_FFFF
+
+DATAGRAM_BYTES = 1200
+HELLO_BYTES = 128
+TAG_BYTES = 16
+NONCE_BYTES = 16
+RECORD_BYTES = 1157
+"""A datagram less its header and tag."""
+CONTROLS_BYTES = 832
+"""Most that `max_players * (6 + extra_bytes)` may be. The rest of a record holds the largest event."""
+
+PLAYERS = 64
+JOINS = 1024
+"""Seats given out in the life of one room."""
+ROOM_ID_BYTES = 64
+GAME_BYTES = 64
+METADATA_BYTES = 512
+SEAT_DATA_BYTES = 256
+
+COMMAND_BYTES = 4096
+PIECE_BYTES = 128
+COMMAND_BYTES_PER_RECORD = 256
+MESSAGES_IN_FLIGHT = 32
+HASHES_IN_FLIGHT = 32
+HASH_WINDOW_S = 60
+GAPS = 32
+REDUNDANCY = 8
+REPLAY_WINDOW = 64
+
+COOKIE_S = 10
+TICKET_CHARS = 900
+TICKET_LIFE_S = 120
+TICKET_SKEW_S = 30
+SECRET_CHARS = 32

@@ -1,0 +1,94 @@
+"""Turns layouts into codecs that raise only DecodeError."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import construct
+
+from relayd_protocol import layouts
+from relayd_protocol.codes import DatagramKind
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.limits import SUITE, U32, VERSION
+
+
+def packer(layout: Any, before: str = "") -> struct.Struct:
+    """The `struct` for a layout's leading fixed-size fields: over 100 times faster than construct."""
+    formats = [">", before]
+    for field in layout.subcons:
+        while isinstance(field, construct.Renamed | construct.Enum | construct.Const):
+            field = field.subcon
+        if isinstance(field, construct.FormatField):
+            formats.append(field.fmtstr[1:])
+        elif isinstance(field, construct.Bytes) and isinstance(field.length, int):
+            formats.append(f"{field.length}s")
+        elif field is construct.Flag:
+            formats.append("?")
+        else:
+            break
+    return struct.Struct("".join(formats))
+
+
+def unpack(fields: struct.Struct, data: bytes) -> tuple[Any, ...]:
+    """The fixed fields, then the bytes that follow them."""
+    if len(data) < fields.size:
+        raise DecodeError(f"{len(data)} bytes where at least {fields.size} are needed")
+    return (*fields.unpack_from(data), data[fields.size :])
+
+
+def unpack_all(fields: struct.Struct, data: bytes) -> list[tuple[Any, ...]]:
+    if len(data) % fields.size:
+        raise DecodeError(f"{len(data)} bytes do not divide into entries of {fields.size}")
+    return list(fields.iter_unpack(data))
+
+
+def parse(layout: Any, data: bytes) -> Any:
+    """Parses with construct itself, for what is off the tick path."""
+    try:
+        return layout.parse(data)
+    except (construct.ConstructError, UnicodeError) as error:
+        raise DecodeError(" ".join(str(error).split())) from None
+
+
+def text(data: bytes) -> str:
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        raise DecodeError("text is not UTF-8") from None
+
+
+ITEM = packer(layouts.ITEM)
+
+
+def item(kind: int, body: bytes = b"") -> bytes:
+    return ITEM.pack(kind, len(body)) + body
+
+
+def items(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """The kind and body of each item."""
+    at = 0
+    while at < len(data):
+        start = at + ITEM.size
+        if start > len(data):
+            raise DecodeError("an item's header is cut short")
+        kind, size = ITEM.unpack_from(data, at)
+        at = start + size
+        if at > len(data):
+            raise DecodeError("an item's body is cut short")
+        yield kind, data[start:at]
+
+
+PREFIX = packer(layouts.PREFIX)
+
+
+def prefix(kind: DatagramKind) -> bytes:
+    return PREFIX.pack(layouts.MAGIC, VERSION, SUITE, kind)
+
+
+KINDS = {prefix(kind): kind for kind in DatagramKind}
+"""The kind of a datagram of this version and suite, by its first four bytes."""
+
+
+def nearest(low_bits: int, expected: int) -> int:
+    """The number closest to `expected` that has these low 32 bits."""
+    return expected + ((low_bits - expected + (1 << 31)) & U32) - (1 << 31)

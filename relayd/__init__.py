@@ -1,0 +1,59 @@
+"""relayd: a UDP frame-sync relay for lockstep games, and its client."""
+
+from relayd.aggregator import Aggregator, Verdict
+from relayd.client.client import Client
+from relayd.client.core.views import ClientStats, InputMissed, Notice, RequestRefused, RosterEntry, State
+from relayd.client.listing import list_rooms
+from relayd.journal import Journal, JournalError, StateHash
+from relayd_protocol.codes import EndReason, ErrorCode, EventKind, Phase, Reason, Role
+from relayd_protocol.errors import RelayError, UsageError
+from relayd_protocol.model import (
+    Command,
+    Desync,
+    Event,
+    Frame,
+    Input,
+    Match,
+    Result,
+    RoomListing,
+    Seat,
+    SeatResult,
+    Stats,
+)
+from relayd_protocol.options import Options
+
+__all__ = [
+    "Aggregator",
+    "Client",
+    "ClientStats",
+    "Command",
+    "Desync",
+    "EndReason",
+    "ErrorCode",
+    "Event",
+    "EventKind",
+    "Frame",
+    "Input",
+    "InputMissed",
+    "Journal",
+    "JournalError",
+    "Match",
+    "Notice",
+    "Options",
+    "Phase",
+    "Reason",
+    "RelayError",
+    "RequestRefused",
+    "Result",
+    "Role",
+    "RoomListing",
+    "RosterEntry",
+    "Seat",
+    "SeatResult",
+    "State",
+    "StateHash",
+    "Stats",
+    "UsageError",
+    "Verdict",
+    "list_rooms",
+]

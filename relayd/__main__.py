@@ -1,0 +1,3 @@
+from relayd.cli import main
+
+main(prog_name="relayd")

@@ -1,0 +1,45 @@
+"""What the subcommands share."""
+
+import json
+from pathlib import Path
+
+import click
+
+from relayd.secret_file import SecretFileError, read_secret
+from relayd_protocol.address import split_address
+from relayd_protocol.errors import UsageError
+
+
+class BadInput(click.ClickException):
+    """Bad usage, bad configuration or an unreadable file."""
+
+    exit_code = 2
+
+
+def address(text: str) -> str:
+    """A click type for HOST:PORT."""
+    try:
+        split_address(text)
+    except UsageError as error:
+        raise click.BadParameter(error.message) from None
+    return text
+
+
+def secret(path: str) -> str:
+    """A click type that turns a file's name into the secret in it."""
+    try:
+        return read_secret(Path(path))
+    except SecretFileError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def echo_json(value: object) -> None:
+    click.echo(json.dumps(value))
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters escaped, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -1,0 +1,35 @@
+"""`relayd ticket`."""
+
+import json
+import secrets
+import time
+from typing import Any
+
+import click
+
+from relayd.cli.common import BadInput, secret
+from relayd_protocol import limits
+from relayd_protocol.errors import UsageError
+from relayd_protocol.tickets import mint_ticket
+
+
+@click.command("ticket")
+@click.option("--secret-file", "key", type=secret, metavar="FILE", required=True, help="The relay's secret.")
+@click.option("--player", type=click.IntRange(0, limits.U32), required=True)
+@click.option("--room", help="Without it, the ticket is for quick join or any public room.")
+@click.option("--role", type=click.Choice(["player", "spectator"]))
+@click.option(
+    "--options", type=json.loads, metavar="JSON", help="The room's options, if this join creates it."
+)
+@click.option("--data", help="Text to show in the player's seat.")
+@click.option("--audience", "aud", help="The relay's --audience.")
+@click.option("--region", help="The relay's --region.")
+@click.option("--life-s", type=click.IntRange(1, limits.TICKET_LIFE_S), default=limits.TICKET_LIFE_S)
+def command(key: str, player: int, life_s: int, **claims: Any) -> None:
+    """Print a ticket that opens one seat, once."""
+    try:
+        click.echo(
+            mint_ticket(key, player, jti=secrets.token_hex(12), now=time.time(), life_s=life_s, **claims)
+        )
+    except UsageError as error:
+        raise BadInput(error.message) from None

@@ -1,0 +1,357 @@
+"""`relayd.Client`: what a game calls."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Self
+
+from relayd.client.core.credentials import read_credentials
+from relayd.client.core.session import Session
+from relayd.client.core.views import ClientStats, Notice, RosterEntry, State
+from relayd.client.transport import Transport, UdpTransport
+from relayd_protocol import limits
+from relayd_protocol.codes import ErrorCode, Request, Role
+from relayd_protocol.errors import RelayError, UsageError, check_int, invalid
+from relayd_protocol.model import Frame, Input, Match, Result
+from relayd_protocol.options import Options
+
+_LONGEST_POLL_GAP_S = 0.2
+_POLL_GAP_EASE = 0.02
+_LEAVING_STEP_S = 0.005
+
+
+class Client:
+    """A place in a room on a relay. It has no thread: all network work happens in `poll` and `pump`.
+
+    A wrong argument raises UsageError. Whatever else ends the stay closes the client and sets `error`.
+    """
+
+    def __init__(
+        self,
+        address: str,
+        *,
+        room: str | None = None,
+        player: int | None = None,
+        options: Mapping[str, Any] | None = None,
+        ticket: str | None = None,
+        resume: str | None = None,
+        create: bool | None = None,
+        role: str = "player",
+        from_tick: int = 0,
+        transport: Transport | None = None,
+    ) -> None:
+        self._transport = transport = transport or UdpTransport()
+        self._session = Session(transport.random_bytes, check_int("from_tick", from_tick, 0, limits.U64))
+        self._replica = self._session.replica
+        self._closed = False
+        self._punctual = False
+        """Whether whoever drives this client is back by the session's deadline, as a game's loop is not."""
+        self._pumped_at = transport.now()
+        self._poll_gap_s = 0.0
+        self._traffic: Counter[str] = Counter()
+        try:
+            credentials = read_credentials(
+                transport.random_bytes(16),
+                address,
+                room=room,
+                player=player,
+                options=options,
+                ticket=ticket,
+                resume=resume,
+                create=create,
+                role=role,
+            )
+        except UsageError:
+            raise
+        except RelayError as error:
+            self._session.stop(error)
+        else:
+            self._session.start(credentials)
+            self.pump()
+
+    # The loop
+
+    def poll(self, max_frames: int = 20, paced: bool = False) -> list[Frame]:
+        """Does the network work that is due, and returns the next frames. It never blocks."""
+        check_int("max_frames", max_frames, 0, limits.U64)
+        self.pump()
+        return self._replica.take_frames(max_frames, paced, self._pumped_at)
+
+    def pump(self) -> None:
+        """The network work alone, for a loading screen."""
+        self._check_not_closed()
+        session, transport, traffic = self._session, self._transport, self._traffic
+        now = transport.now()
+        gap_s, self._pumped_at = min(now - self._pumped_at, _LONGEST_POLL_GAP_S), now
+        self._poll_gap_s = 0.0 if self._punctual else max(gap_s, self._poll_gap_s - _POLL_GAP_EASE * gap_s)
+        for data, address in transport.receive():
+            traffic["datagrams_received"] += 1
+            traffic["bytes_received"] += len(data)
+            session.receive(data, address, now)
+        session.handle_timer(now, now + self._poll_gap_s)
+        for data, address in session.datagrams:
+            traffic["datagrams_sent"] += 1
+            traffic["bytes_sent"] += len(data)
+            transport.send(data, address)
+        session.datagrams.clear()
+        if not session.active:
+            transport.close()
+
+    def notices(self) -> list[Notice]:
+        """What has happened since the last call. Only the newest 4,096 are kept."""
+        notices = list(self._replica.notices)
+        self._replica.notices.clear()
+        return notices
+
+    # Inputs
+
+    def set_input(self, move_x: int = 0, move_y: int = 0, action: int = 0, extra: bytes = b"") -> None:
+        """Sets the controls, which hold until changed. A short `extra` is padded with zeros."""
+        self._check_not_closed()
+        Input(0, move_x, move_y, action, extra).encode()
+        if self.options and len(extra) > self.options.extra_bytes:
+            raise invalid(
+                f"extra has {len(extra)} bytes, and the room's extra_bytes is {self.options.extra_bytes}"
+            )
+        self._replica.controls.held = Input(0, move_x, move_y, action, bytes(extra))
+
+    def press(self, bits: int) -> None:
+        """ORs the bits into the action of exactly one committed input."""
+        self._check_usable()
+        check_int("bits", bits, 1, limits.U16)
+        if self.role is not Role.SPECTATOR:
+            self._replica.controls.press(bits)
+
+    def pending_inputs(self) -> list[tuple[int, Input]]:
+        """Our inputs for the ticks that `poll` has not returned yet, less those known to have missed."""
+        player, replica = self.player, self._replica
+        buffered = [
+            (frame.tick, own) for frame in replica.frames for own in frame.inputs if own.player == player
+        ]
+        sent = [(tick, Input.decode(encoded)) for tick, encoded in sorted(replica.controls.sent.items())]
+        return sent if self.role is Role.SPECTATOR else buffered + sent
+
+    # Commands and requests
+
+    def send_command(self, data: bytes) -> None:
+        """Everyone gets it once, in the order sent."""
+        self._send(Request.COMMAND, data)
+
+    def report_result(self, data: bytes) -> None:
+        self._send(Request.REPORT, data)
+
+    def report_hash(self, tick: int, value: int) -> None:
+        """Reports a 64-bit hash of the game's state after that tick. Ticks must rise from call to call."""
+        self._check_not_closed()
+        check_int("tick", tick, 0, limits.U64)
+        check_int("value", value, 0, limits.U64)
+        state = self._replica.state
+        age = state.tick + self._replica.records_behind - tick
+        if age <= limits.HASH_WINDOW_S * state.options.tick_rate and not state.ended:
+            self._replica.outbox.report_hash(tick, value)
+
+    def ready(self) -> None:
+        self._request(Request.READY)
+
+    def start(self) -> None:
+        self._request(Request.START)
+
+    def loaded(self) -> None:
+        self._request(Request.LOADED)
+
+    def pause(self) -> None:
+        self._request(Request.PAUSE)
+
+    def unpause(self) -> None:
+        self._request(Request.UNPAUSE)
+
+    def kick(self, player: int) -> None:
+        self._request(Request.KICK, check_int("player", player, 0, limits.U32))
+
+    def hand_over(self, player: int | None = None) -> None:
+        self._request(
+            Request.HAND_OVER, None if player is None else check_int("player", player, 0, limits.U32)
+        )
+
+    def end(self) -> None:
+        self._request(Request.END)
+
+    def _request(self, request: Request, target: int | None = None) -> None:
+        if self._may_send(request):
+            self._replica.outbox.request(request, target)
+
+    def _send(self, request: Request, data: bytes) -> None:
+        if not isinstance(data, bytes | bytearray):
+            raise invalid(f"data must be bytes, not {type(data).__name__}")
+        if len(data) > limits.COMMAND_BYTES:
+            raise invalid(f"data has {len(data)} bytes, and the limit is {limits.COMMAND_BYTES}")
+        if self._may_send(request):
+            self._replica.outbox.send(request, bytes(data))
+
+    def _may_send(self, request: Request) -> bool:
+        self._check_usable()
+        return self._replica.may_send(request)
+
+    # Ending
+
+    def leave(self) -> None:
+        """Gives the seat up, once what is queued has been sent. Blocks for under 5 s."""
+        while self._go_on_leaving():
+            self._transport.sleep(_LEAVING_STEP_S)
+
+    def _go_on_leaving(self) -> bool:
+        if not self._closed:
+            self._session.leave(self._transport.now())
+            self.pump()
+        if not self._session.active:
+            self.close()
+        return not self._closed
+
+    def close(self) -> None:
+        """Stops at once. The seat is held for `grace_s`, for a client that has `resume_token`."""
+        self._closed = True
+        self._session.stop()
+        self._transport.close()
+
+    def _check_not_closed(self) -> None:
+        if self._closed:
+            raise UsageError(ErrorCode.INVALID_PHASE, "the client is closed")
+
+    def _check_usable(self) -> None:
+        self._check_not_closed()
+        if error := self._session.error:
+            raise UsageError(error.code, f"the client is closed: {error.message}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.leave()
+        self.close()
+
+    # Under trio, which is imported late so that other games do not pay for it
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            if kind is None:
+                await self.aleave()
+        finally:
+            self.close()
+
+    async def aleave(self) -> None:
+        """`leave`, without blocking other tasks."""
+        import trio
+
+        while self._go_on_leaving():
+            await trio.sleep(_LEAVING_STEP_S)
+
+    def __aiter__(self) -> AsyncIterator[Frame]:
+        return self
+
+    async def __anext__(self) -> Frame:
+        """The next frame. Iteration stops at the end of the match, and raises `error` after a fault."""
+        from relayd.client.waiting import wait_for_work
+
+        while True:
+            await wait_for_work(self._transport, 0.0 if self._replica.frames else self._session.deadline)
+            self._punctual = True
+            if not self._closed and (frames := self.poll(1)):
+                return frames[0]
+            if self.error:
+                raise self.error
+            if self.state in (State.ENDED, State.CLOSED):
+                raise StopAsyncIteration
+
+    # What the client knows now
+
+    @property
+    def state(self) -> State:
+        replica = self._replica
+        if self._closed or self.error:
+            return State.CLOSED
+        if replica.state.ended:
+            return State.RUNNING if replica.frames else State.ENDED
+        if not replica.state.opened or (self.role is Role.PLAYER and not replica.seat):
+            return State.CONNECTING
+        return State.RESUMING if self._session.joining else State(replica.state.phase.value)
+
+    @property
+    def error(self) -> RelayError | None:
+        error, result = self._session.error, self.result
+        if result and result.reason.aborted:
+            return RelayError(ErrorCode.ROOM_CLOSED, f"the room was closed: {result.reason}")
+        if error and error.code is ErrorCode.NETWORK_ERROR and self._transport.trouble:
+            return RelayError(error.code, f"{error.message} ({self._transport.trouble})")
+        return error
+
+    @property
+    def result(self) -> Result | None:
+        """Set once the match has ended and `poll` has returned its last frame."""
+        return None if self._replica.frames else self._replica.state.result
+
+    @property
+    def match(self) -> Match | None:
+        return self._replica.playback.match
+
+    @property
+    def options(self) -> Options | None:
+        """The room's options, known from the lobby on."""
+        return self._replica.state.options if self._replica.state.opened else None
+
+    @property
+    def room(self) -> str | None:
+        return self._replica.welcome.room if self._replica.welcome else None
+
+    @property
+    def player(self) -> int | None:
+        return self._replica.welcome.player if self._replica.welcome else None
+
+    @property
+    def role(self) -> Role | None:
+        return self._replica.welcome.role if self._replica.welcome else None
+
+    @property
+    def leader(self) -> int | None:
+        return self._replica.state.leader
+
+    @property
+    def roster(self) -> tuple[RosterEntry, ...]:
+        """The seats in join order, each with its link's quality."""
+        return self._replica.roster()
+
+    @property
+    def resume_token(self) -> str | None:
+        """Retakes this seat from a new client. Keep it as secret as a password."""
+        return self._session.token.encode() if self._session.token else None
+
+    @property
+    def frames_behind(self) -> int:
+        """Frames that the relay has committed and `poll` has not returned yet."""
+        return len(self._replica.frames) + self._replica.records_behind
+
+    @property
+    def alpha(self) -> float:
+        """After a paced poll, how far the time is from the last frame to the next, from 0 to 1."""
+        return self._replica.pacer.alpha
+
+    def stats(self) -> ClientStats:
+        session, replica, link = self._session, self._replica, self._session.link
+        return ClientStats(
+            frames=replica.state.tick,
+            digest=replica.state.digest,
+            inputs_sent=replica.controls.inputs_sent,
+            inputs_missed=replica.controls.inputs_missed,
+            rtt_ms=link.rtt_s * 1000 if link else 0.0,
+            lead_ms=link.clock.lead_s * 1000 if link else 0.0,
+            loss_up=link.loss_up.rate if link else 0.0,
+            loss_down=link.loss_down.rate if link else 0.0,
+            datagrams_sent=self._traffic["datagrams_sent"],
+            datagrams_received=self._traffic["datagrams_received"],
+            datagrams_dropped=session.dropped,
+            bytes_sent=self._traffic["bytes_sent"],
+            bytes_received=self._traffic["bytes_received"],
+            resumes=session.resumes,
+        )

@@ -1,0 +1,53 @@
+"""The player's inputs: what is held, what is pressed, and what is on its way."""
+
+from collections import deque
+from dataclasses import replace
+
+from relayd_protocol.codes import ErrorCode
+from relayd_protocol.errors import UsageError
+from relayd_protocol.model import Input
+
+QUEUED_PRESSES = 256
+
+
+class Controls:
+    def __init__(self) -> None:
+        self.held = Input(0)
+        self.sent: dict[int, bytes] = {}
+        """By tick, until that tick's frame is read. A tick is stamped once, so a repeat never differs."""
+        self.inputs_sent = self.inputs_missed = 0
+        self._presses: deque[int] = deque()
+        self._pressed: dict[int, int] = {}
+        self._retries = 0
+
+    @property
+    def pressing(self) -> bool:
+        return bool(self._presses or self._pressed)
+
+    def press(self, bits: int) -> None:
+        if len(self._presses) >= QUEUED_PRESSES:
+            raise UsageError(ErrorCode.RATE_LIMITED, f"the press queue is full, at {QUEUED_PRESSES} presses")
+        self._presses.append(bits)
+
+    def stamp(self, tick: int, player: int, extra_bytes: int) -> bytes:
+        if tick not in self.sent:
+            action = self.held.action
+            if self._presses:
+                self._pressed[tick] = self._presses.popleft()
+                self._retries = max(0, self._retries - 1)
+                action |= self._pressed[tick]
+            extra = self.held.extra[:extra_bytes].ljust(extra_bytes, b"\0")
+            self.sent[tick] = replace(self.held, player=player, action=action, extra=extra).encode()
+            self.inputs_sent += 1
+        return self.sent[tick]
+
+    def settle(self, tick: int, committed: list[bytes]) -> bool:
+        """Takes in a frame, and returns whether an input that was sent for it is missing."""
+        sent, pressed = self.sent.pop(tick, None), self._pressed.pop(tick, None)
+        if sent is None or sent in committed:
+            return False
+        self.inputs_missed += 1
+        if pressed is not None:
+            self._presses.insert(self._retries, pressed)
+            self._retries += 1
+        return True

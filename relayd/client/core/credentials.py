@@ -1,0 +1,80 @@
+"""Turns the arguments of `Client` into the first JOIN."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from relayd_protocol import limits
+from relayd_protocol.address import split_address
+from relayd_protocol.codes import Intent, Method, Role
+from relayd_protocol.errors import check_int, check_text, invalid
+from relayd_protocol.handshake import Challenge, Join, ResumeToken
+from relayd_protocol.keys import OPEN_SECRET, resume_key
+from relayd_protocol.options import check_options
+from relayd_protocol.tickets import split_ticket
+
+_BLANK = Challenge(bytes(16), bytes(16), bytes(20))
+_INTENTS = {None: Intent.JOIN_OR_CREATE, True: Intent.CREATE, False: Intent.JOIN}
+
+
+@dataclass(frozen=True, slots=True)
+class Credentials:
+    addresses: list[str]
+    join: Join
+    secret: bytes = field(repr=False)
+    member: bytes
+    resume_key: bytes = field(repr=False)
+
+
+def read_credentials(
+    instance: bytes,
+    address: str,
+    *,
+    room: str | None,
+    player: int | None,
+    options: Mapping[str, Any] | None,
+    ticket: str | None,
+    resume: str | None,
+    create: bool | None,
+    role: str,
+) -> Credentials:
+    """Raises UsageError for a wrong argument, and RelayError for a ticket or token that cannot be read."""
+    split_address(address)
+    if role not in tuple(Role):
+        raise invalid(f"role must be player or spectator, not {role!r:.40}")
+    if create not in _INTENTS:
+        raise invalid("create must be True, False or None")
+    if room == "":
+        raise invalid("room must not be empty; leave it out for quick join")
+    if ticket is not None and resume is not None:
+        raise invalid("give a ticket or a resume token, not both")
+    if not isinstance(ticket or resume or "", str):
+        raise invalid("a ticket or a resume token must be text")
+    if resume is not None:
+        token = ResumeToken.decode(resume)
+        addresses = list(dict.fromkeys((token.address, address)))
+        return Credentials(
+            addresses, Join(instance, Method.RESUME, token.member), token.key, token.member, token.key
+        )
+    if player is None and ticket is None and role == Role.PLAYER:
+        raise invalid("give a player id, a ticket or a resume token")
+    join = Join(
+        instance,
+        Method.OPEN,
+        intent=_INTENTS[create],
+        role=Role(role),
+        player=check_int("player", 0 if player is None else player, 0, limits.U32),
+        room=check_text("room", "" if room is None else room, limits.ROOM_ID_BYTES),
+        options=check_options({} if options is None else options),
+    )
+    secret = OPEN_SECRET
+    if ticket is not None:
+        unsigned, secret = split_ticket(ticket)
+        join = replace(join, method=Method.TICKET, ticket=unsigned)
+    # A redirect may fill in the longest room id.
+    longest = replace(join, room="x" * limits.ROOM_ID_BYTES)
+    if len(longest.encode(_BLANK)) + limits.TAG_BYTES > limits.DATAGRAM_BYTES:
+        raise invalid(
+            f"the ticket and the options do not fit in one datagram of {limits.DATAGRAM_BYTES} bytes"
+        )
+    return Credentials([address], join, secret, instance, resume_key(secret, instance))

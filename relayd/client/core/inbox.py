@@ -1,0 +1,41 @@
+"""Records as they arrive, in any order, and the gaps between them."""
+
+from relayd_protocol import datagrams, limits, wire
+from relayd_protocol.codes import UpItem
+
+AHEAD_RECORDS = 16384
+"""Records further ahead than this are dropped, and fetched later."""
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self.head = 0
+        """How long the log is, as far as we have heard."""
+        self.acked = 0
+        self.records: dict[int, tuple[int, bytes]] = {}
+        """By number, until they are read."""
+
+    def add(self, first_low_bits: int, records: list[tuple[int, bytes]]) -> None:
+        first = wire.nearest(first_low_bits, self.head)
+        self.head = max(self.head, first + len(records))
+        for number, record in enumerate(records, first):
+            if self.acked <= number < self.acked + AHEAD_RECORDS:
+                self.records[number] = record
+        while self.acked in self.records:
+            self.acked += 1
+
+    def restart(self, read: int) -> None:
+        """Forgets what a new connection's handshake has not vouched for."""
+        self.head = self.acked = read
+        self.records.clear()
+
+    def gaps_item(self) -> bytes:
+        if self.acked >= self.head:
+            return b""
+        end = min(self.head, self.acked + AHEAD_RECORDS)
+        gaps, start = [], self.acked
+        for number in (*sorted(number for number in self.records if number > self.acked), end):
+            if number > start:
+                gaps.append(datagrams.GAP.pack(start, number - start))
+            start = number + 1
+        return wire.item(UpItem.GAPS, b"".join(gaps[: limits.GAPS]))

@@ -1,0 +1,107 @@
+"""One connection to a relay: sealing, the replay window, and what they show of the path."""
+
+import math
+
+from relayd.client.core.clock import Clock
+from relayd_protocol import datagrams, wire
+from relayd_protocol.keys import Keys
+from relayd_protocol.limits import DATAGRAM_BYTES, REDUNDANCY, TAG_BYTES, U16, U32
+from relayd_protocol.window import ReplayWindow
+
+UP_BODY_BYTES = DATAGRAM_BYTES - datagrams.UP.size - TAG_BYTES
+_CONNECTION = slice(wire.PREFIX.size, wire.PREFIX.size + 4)
+_SEQUENCE = slice(_CONNECTION.stop, _CONNECTION.stop + 4)
+_LOSS_MEMORY = 400
+_RARE_LOSS = 0.001
+_TAGS_KEPT = 256
+
+
+class Loss:
+    """The share of about the last 400 datagrams that were lost."""
+
+    def __init__(self) -> None:
+        self._sent, self._lost = 20.0, 0.0
+
+    def add(self, sent: int, lost: int) -> None:
+        keep = (1 - 1 / _LOSS_MEMORY) ** sent
+        self._sent, self._lost = self._sent * keep + sent, self._lost * keep + lost
+
+    @property
+    def rate(self) -> float:
+        return min(max(self._lost / self._sent, 0.0), 0.99)
+
+
+class Link:
+    def __init__(self, id: int, keys: Keys, address: str, rtt_s: float, now: float) -> None:
+        self.address = address
+        self.clock = Clock()
+        self.rtt_s = rtt_s
+        self.loss_up, self.loss_down = Loss(), Loss()
+        self.epoch_us = 0
+        self.heard_at = now
+        self.sent_at = -math.inf
+        self.proof = b""
+        self._id = id
+        self._keys = keys
+        self._window = ReplayWindow(keys.down_sequence)
+        self._sequence = keys.up_sequence
+        self._recent_tags: dict[int, bytes] = {}
+        self._lost_up = 0
+        self._rtt_gain = 1.0
+
+    @property
+    def copies(self) -> int:
+        """How many times to send each input, for misses to stay rare."""
+        return 1 + sum(self.loss_up.rate > step for step in (_RARE_LOSS, 0.08, 0.2))
+
+    @property
+    def redundancy(self) -> int:
+        loss = self.loss_down.rate
+        return 1 if loss <= _RARE_LOSS else min(REDUNDANCY, math.ceil(math.log(2e-4) / math.log(loss)))
+
+    def seal_up(self, acked: int, first_tick: int, inputs: list[bytes], items: bytes, now: float) -> bytes:
+        self._sequence = sequence = (self._sequence + 1) & U32
+        self.sent_at = now
+        self.loss_up.add(1, 0)
+        rtt_ms, size = min(round(self.rtt_s * 1000), U16), len(inputs[0]) if inputs else 0
+        status = (int(now * 1e6), self._window.newest, acked, rtt_ms, self.redundancy)
+        head = datagrams.UP.pack(
+            datagrams.UP_PREFIX, self._id, sequence, *status, first_tick, size, len(inputs)
+        )
+        datagram = self._keys.up.seal(head + b"".join(inputs) + items)
+        self._recent_tags[sequence] = datagram[-TAG_BYTES:]
+        self._recent_tags.pop((sequence - _TAGS_KEPT) & U32, None)
+        return datagram
+
+    def accepts(self, data: bytes, now: float) -> bool:
+        """Whether a DOWN, PROBE or CLOSE is authentic and new."""
+        if int.from_bytes(data[_CONNECTION]) != self._id or not self._keys.down.verifies(data):
+            return False
+        window = self._window
+        newest, lost = window.newest, window.lost
+        if not window.accept(int.from_bytes(data[_SEQUENCE])):
+            return False
+        self.loss_down.add((window.newest - newest) & U32, window.lost - lost)
+        self.heard_at = now
+        return True
+
+    def is_disowned_by(self, data: bytes) -> bool:
+        """Whether an UNKNOWN_CONNECTION echoes a datagram that was really sent."""
+        _, connection, sequence, echo, _ = wire.unpack(datagrams.UNKNOWN_CONNECTION, data)
+        return bool(connection == self._id and self._recent_tags.get(sequence, b"").startswith(echo))
+
+    def take_header(self, sequence: int, lag_us: int, epoch_us: int, lost: int, now: float) -> None:
+        if lag_us:
+            self.clock.sample(lag_us, now)
+        if sequence == self._window.newest:
+            self.epoch_us = epoch_us
+            # Reordering makes the count fall as well as rise.
+            self.loss_up.add(0, (lost - self._lost_up + 128) % 256 - 128)
+            self._lost_up = lost
+
+    def take_relay_time(self, relay_us: int, now: float) -> None:
+        """The way down plus the way up is the round trip, since the clocks' offset cancels."""
+        if self.clock.known:
+            rtt_s = wire.nearest((int(now * 1e6 + self.clock.mean_us) - relay_us) & U32, 0) / 1e6
+            self.rtt_s += (min(max(rtt_s, 0), 5) - self.rtt_s) * self._rtt_gain
+            self._rtt_gain = 0.25

@@ -1,0 +1,96 @@
+"""The client's copy of the room: reads records in order, into frames and notices."""
+
+from collections import deque
+
+from relayd.client.core.controls import Controls
+from relayd.client.core.inbox import Inbox
+from relayd.client.core.outbox import Outbox
+from relayd.client.core.pacer import Pacer
+from relayd.client.core.views import InputMissed, Notice, RequestRefused, RosterEntry
+from relayd_protocol.codes import ErrorCode, Request, Role
+from relayd_protocol.events import Answer, LogEvent, Piece
+from relayd_protocol.handshake import Welcome
+from relayd_protocol.model import Command, Desync, Event, Frame
+from relayd_protocol.playback import Playback
+from relayd_protocol.state import SeatState
+
+QUEUED_NOTICES = 4096
+_RECORDS_PER_CALL = 1024
+"""Keeps a poll short while catching up."""
+
+
+class Replica:
+    def __init__(self, from_tick: int) -> None:
+        self.inbox = Inbox()
+        self.outbox = Outbox()
+        self.controls = Controls()
+        self.playback = Playback(from_tick=from_tick, listener=self._hear)
+        self.state = self.playback.state
+        self.pacer = Pacer()
+        self.frames: deque[Frame] = deque()
+        self.notices: deque[Notice] = deque(maxlen=QUEUED_NOTICES)
+        self.welcome: Welcome | None = None
+        self.links: dict[int, tuple[int, float, int]] = {}
+
+    @property
+    def seat(self) -> SeatState | None:
+        """Our own, once the log has come to it."""
+        welcome = self.welcome
+        seat = self.state.seats.get(welcome.player) if welcome and welcome.role is Role.PLAYER else None
+        return seat if welcome and seat and seat.number == welcome.seat else None
+
+    @property
+    def records_behind(self) -> int:
+        return max(0, self.inbox.head - self.state.records)
+
+    def roster(self) -> tuple[RosterEntry, ...]:
+        return tuple(
+            RosterEntry(
+                seat.player, seat.data, seat.online, seat.ready, seat.loaded, *self.links.get(seat.player, ())
+            )
+            for seat in self.state.seats.values()
+        )
+
+    def may_send(self, request: Request) -> bool:
+        """Refuses, as the relay would, what a spectator or anyone after the end asks for."""
+        spectating = self.welcome and self.welcome.role is Role.SPECTATOR
+        if spectating or self.state.ended:
+            code = ErrorCode.INVALID_PAYLOAD if spectating else ErrorCode.INVALID_PHASE
+            self.notices.append(RequestRefused(request, code))
+        return not (spectating or self.state.ended)
+
+    def connected(self, welcome: Welcome) -> None:
+        self.welcome = welcome
+        self.inbox.restart(self.state.records)
+        self.outbox.connected(welcome.messages)
+        while welcome.role is Role.SPECTATOR and self.outbox.messages:
+            self.may_send(Request.from_number(self.outbox.messages.popleft()[0]))
+
+    def read(self, now: float) -> None:
+        state = self.state
+        first_tick = state.tick
+        for _ in range(min(self.inbox.acked - state.records, _RECORDS_PER_CALL)):
+            tick = state.tick
+            if frame := self.playback.read(*self.inbox.records.pop(state.records)):
+                self.frames.append(frame)
+            if state.tick > tick and self.controls.settle(tick, state.inputs):
+                self.notices.append(InputMissed(tick))
+        for tick in range(max(first_tick, state.tick - 4), state.tick):
+            self.pacer.arrived(tick, now * state.options.tick_rate)
+
+    def take_frames(self, most: int, paced: bool, now: float) -> list[Frame]:
+        frames, tick_rate = self.frames, self.state.options.tick_rate
+        count = len(frames)
+        if paced:
+            count = self.pacer.due(self.state.tick - count, count, now * tick_rate, tick_rate)
+        taken = [frames.popleft() for _ in range(min(count, most))]
+        self.pacer.handed_out(self.state.tick - len(frames))
+        return taken
+
+    def _hear(self, event: LogEvent | Command) -> None:
+        if isinstance(event, Event | Desync | Command):
+            self.notices.append(event)
+        elif isinstance(event, Piece | Answer) and (seat := self.seat) and seat.player == event.player:
+            ours = self.outbox.message_logged(seat.messages - 1)
+            if ours and isinstance(event, Answer) and event.code:
+                self.notices.append(RequestRefused(event.request, event.code))

@@ -1,0 +1,93 @@
+"""Decides when an UP datagram goes, and what it carries."""
+
+import math
+from collections.abc import Callable
+
+from relayd.client.core.link import UP_BODY_BYTES, Link
+from relayd.client.core.replica import Replica
+from relayd_protocol import wire
+from relayd_protocol.codes import Phase, UpItem
+from relayd_protocol.model import INPUT
+
+COPY_GAP_S = 0.003
+_IDLE_S = 0.1
+_BUSY_S = 0.04
+_CATCH_UP_S = 0.015
+_INPUT_BYTES = 700
+"""Leaves space for gaps and messages."""
+_BLIND_S = 0.5
+"""With no frames coming, inputs go on for this long: enough for a burst of loss, and little to go stale."""
+
+
+class Sender:
+    def __init__(self, link: Link, replica: Replica, send: Callable[[bytes, str], None]) -> None:
+        self.link = link
+        self.leaving = False
+        self._replica = replica
+        self._send = send
+        self._epoch_us = 0
+        self._next_tick = 0
+        self._copies_at: list[float] = []
+        self._input_at = math.inf
+
+    @property
+    def deadline(self) -> float:
+        return min(self._input_at, self._routine_at(), *self._copies_at)
+
+    def _routine_at(self) -> float:
+        inbox, outbox = self._replica.inbox, self._replica.outbox
+        if inbox.acked < inbox.head or self.link.proof:
+            return self.link.sent_at + _CATCH_UP_S
+        busy = outbox.messages or outbox.hashes or self.leaving or not self.link.clock.known
+        return self.link.sent_at + (_BUSY_S if busy else _IDLE_S)
+
+    def handle_timer(self, now: float, next_call: float) -> None:
+        """Sends all that is due before the game is expected to call again."""
+        tick, inputs, fresh = self._inputs(now, next_call)
+        if fresh:
+            self._copies_at = [now + COPY_GAP_S * copy for copy in range(1, self.link.copies)]
+        if fresh or now >= self._routine_at():
+            self._send_up(tick, inputs, self._items(UP_BODY_BYTES - sum(map(len, inputs))), now)
+        while self._copies_at and self._copies_at[0] <= next_call:
+            del self._copies_at[0]
+            if inputs:
+                self._send_up(tick, inputs, b"", now)
+
+    def _send_up(self, tick: int, inputs: list[bytes], items: bytes, now: float) -> None:
+        self._send(self.link.seal_up(self._replica.inbox.acked, tick, inputs, items, now), self.link.address)
+
+    def _items(self, space: int) -> bytes:
+        items = self._replica.inbox.gaps_item()
+        if self.link.proof:
+            items += wire.item(UpItem.PROOF, self.link.proof)
+            self.link.proof = b""
+        if self.leaving:
+            return items + wire.item(UpItem.LEAVE)
+        return items + self._replica.outbox.items(space - len(items))
+
+    def _inputs(self, now: float, next_call: float) -> tuple[int, list[bytes], bool]:
+        """The first tick that can still be made, the inputs from there on, and whether any is newly due."""
+        link, replica, state = self.link, self._replica, self._replica.state
+        seat, rate = replica.seat, state.options.tick_rate
+        self._input_at = math.inf
+        if not (seat and link.epoch_us and link.clock.known and state.phase is Phase.RUNNING):
+            return 0, [], False
+        if link.epoch_us != self._epoch_us:
+            self._epoch_us, self._next_tick = link.epoch_us, 0
+        base = state.tick
+        base_by = link.clock.send_by(link.epoch_us, base, rate, now)
+        base_at = base_by - COPY_GAP_S * (link.copies - 1)
+        first = base + max(0, math.ceil((now - base_by - link.clock.slack_s) * rate))
+        end = base + math.floor((next_call - base_at) * rate + 1e-6) + 1
+        blind_from = (
+            base + min(replica.records_behind, 2 * rate) + math.ceil((link.rtt_s + _BLIND_S) * rate) + 1
+        )
+        fresh = max(first, self._next_tick) < min(end, blind_from)
+        if fresh:
+            self._next_tick = min(end, blind_from)
+        upcoming = max(first, self._next_tick)
+        if upcoming < blind_from:
+            self._input_at = base_at + (upcoming - base) / rate
+        extra_bytes = state.options.extra_bytes
+        ticks = range(first, min(self._next_tick, first + _INPUT_BYTES // (INPUT.size + extra_bytes)))
+        return first, [replica.controls.stamp(tick, seat.player, extra_bytes) for tick in ticks], fresh

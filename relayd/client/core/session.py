@@ -1,0 +1,201 @@
+"""The client core's whole boundary: `receive`, `handle_timer`, `datagrams` and `deadline`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from relayd.client.core.credentials import Credentials
+from relayd.client.core.joining import FIRST_JOIN_S, Joining
+from relayd.client.core.link import Link
+from relayd.client.core.replica import Replica
+from relayd.client.core.sender import Sender
+from relayd_protocol import datagrams, layouts, wire
+from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Method, Phase
+from relayd_protocol.errors import DecodeError, RelayError
+from relayd_protocol.events import decode_desync
+from relayd_protocol.handshake import Join, ResumeToken, Welcome
+from relayd_protocol.limits import TAG_BYTES
+
+SILENCE_S = 1.5
+FLUSH_S = 3.0
+GOODBYE_S = 1.5
+_SPARE_PATIENCE_S = 10.0
+_SEALED = (DatagramKind.DOWN, DatagramKind.PROBE, DatagramKind.CLOSE)
+
+
+class Session:
+    """One stay in a room, over as many connections as it takes."""
+
+    def __init__(self, random_bytes: Callable[[int], bytes], from_tick: int) -> None:
+        self.replica = Replica(from_tick)
+        self.datagrams: list[tuple[bytes, str]] = []
+        """To send, each with its address. The shell empties it after each call."""
+        self.error: RelayError | None = None
+        self.token: ResumeToken | None = None
+        self.link: Link | None = None
+        """The newest connection, which may be gone."""
+        self.joining: Joining | None = None
+        self.dropped = self.resumes = 0
+        self._random_bytes = random_bytes
+        self._sender: Sender | None = None
+        self._flush_until = self._leave_until = math.inf
+        self._told_desync = False
+
+    def start(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._join(credentials.addresses, credentials.join, credentials.secret, FIRST_JOIN_S)
+
+    @property
+    def active(self) -> bool:
+        """Whether there is network work left."""
+        return bool(self._sender or self.joining)
+
+    @property
+    def deadline(self) -> float:
+        if self.replica.inbox.acked > self.replica.state.records and not self.error:
+            return 0.0
+        return min(part.deadline if part else math.inf for part in (self._sender, self.joining))
+
+    def leave(self, now: float) -> None:
+        """Sends what is still queued, for a bounded time, and then gives up the seat."""
+        self._flush_until = min(self._flush_until, now + FLUSH_S)
+        self._leave_until = min(self._leave_until, now + FLUSH_S + GOODBYE_S)
+
+    def stop(self, error: RelayError | None = None) -> None:
+        self._sender = self.joining = None
+        if error and self._leave_until == math.inf:
+            self.error = self.error or error
+
+    def receive(self, data: bytes, address: str, now: float) -> None:
+        kind = wire.KINDS.get(data[: wire.PREFIX.size])
+        if data.startswith(layouts.MAGIC) and data[3:4] == bytes([DatagramKind.REFUSED]):
+            kind = DatagramKind.REFUSED  # the one datagram that every version reads
+        try:
+            if kind in _SEALED and self._sender and self._sender.link.accepts(data, now):
+                self._take_sealed(kind, data[:-TAG_BYTES], self._sender.link, now)
+            elif (
+                kind is DatagramKind.UNKNOWN_CONNECTION
+                and self._sender
+                and self._sender.link.is_disowned_by(data)
+            ):
+                self._resume()
+            elif not kind or kind in _SEALED or not self.joining:
+                self.dropped += 1
+            elif joined := self.joining.receive(kind, data, address, now):
+                self._connect(*joined)
+        except DecodeError:
+            self.dropped += 1
+        except RelayError as error:
+            self._give_up(error, now)
+
+    def handle_timer(self, now: float, next_call: float) -> None:
+        """`next_call` is when the game is expected to call again, if it may not be back by the deadline."""
+        self._read(now)
+        if self._sender and now - self._sender.link.heard_at > SILENCE_S:
+            self._resume()
+        if self._leave_until < math.inf:
+            self._go_on_leaving(now)
+        try:
+            if self.joining:
+                self.joining.handle_timer(now)
+        except RelayError as error:
+            self._give_up(error, now)
+        if self._sender:
+            self._sender.handle_timer(now, next_call)
+
+    def _read(self, now: float) -> None:
+        if self.error:
+            return
+        try:
+            self.replica.read(now)
+        except DecodeError as error:
+            self.stop()
+            self.error = RelayError(ErrorCode.DIGEST_MISMATCH, str(error))
+        if self.replica.state.ended:
+            self.joining = None
+            self.leave(now)
+
+    def _go_on_leaving(self, now: float) -> None:
+        replica, outbox = self.replica, self.replica.outbox
+        pressing = replica.controls.pressing and replica.state.phase is Phase.RUNNING
+        flushed = (
+            replica.state.ended
+            or now >= self._flush_until
+            or not (outbox.messages or outbox.hashes or pressing)
+        )
+        if flushed:
+            self._leave_until = min(self._leave_until, now + GOODBYE_S)
+        if now >= self._leave_until or (
+            flushed and not self.token and self.joining and not self.joining.sent_join
+        ):
+            self.stop()
+        elif self._sender and flushed:
+            self._sender.leaving = True
+
+    # Connecting
+
+    def _join(self, addresses: list[str], join: Join, secret: bytes, patience_s: float) -> None:
+        self.joining = Joining(addresses, join, secret, patience_s, self._random_bytes, self._send)
+
+    def _send(self, data: bytes, address: str) -> None:
+        self.datagrams.append((data, address))
+
+    def _connect(self, link: Link, welcome: Welcome) -> None:
+        self.resumes += self.token is not None
+        self.token = ResumeToken(self._credentials.member, self._credentials.resume_key, link.address)
+        self.replica.connected(welcome)
+        self.link, self._sender, self.joining = link, Sender(link, self.replica, self._send), None
+
+    def _resume(self) -> None:
+        """Starts a new handshake. Until that is through, the old connection may still come back to life."""
+        state = self.replica.state
+        if state.ended:
+            self.stop()
+        elif self.token and not self.joining:
+            join = Join(self._credentials.join.instance, Method.AUTO_RESUME, self.token.member)
+            join = replace(join, records=state.records, digest=state.digest, checksum=state.checksum)
+            patience_s = state.options.offline_after_s + state.options.grace_s + _SPARE_PATIENCE_S
+            self._join([self.token.address], join, self.token.key, patience_s)
+
+    def _give_up(self, error: RelayError, now: float) -> None:
+        self.joining = None
+        if not self._sender or now - self._sender.link.heard_at > SILENCE_S / 3:
+            self.stop(error)
+
+    # Connected
+
+    def _take_sealed(self, kind: DatagramKind, data: bytes, link: Link, now: float) -> None:
+        if kind is DatagramKind.PROBE:
+            link.proof = wire.unpack(datagrams.PROBE, data)[3]
+        elif kind is DatagramKind.CLOSE:
+            *_, code, message = wire.unpack(datagrams.CLOSE, data)
+            error = RelayError(ErrorCode.from_number(code), wire.text(message))
+            if error.retryable:
+                self._sender = None
+                self._resume()
+            else:
+                self._read(now)
+                self.stop(error)
+        else:
+            if self.joining and not self.joining.sent_join:
+                self.joining = None
+            self._take_down(data, link, now)
+
+    def _take_down(self, data: bytes, link: Link, now: float) -> None:
+        _, _, sequence, lag_us, epoch_us, first, hashes, lost, body = wire.unpack(datagrams.DOWN, data)
+        items = list(wire.items(body))
+        link.take_header(sequence, lag_us, epoch_us, lost, now)
+        self.replica.outbox.hashes_received(hashes)
+        self.replica.inbox.add(first, [item for item in items if item[0] < DownItem.HEARTBEAT])
+        for kind, body in items:
+            if kind == DownItem.HEARTBEAT:
+                relay_us, links = wire.unpack(datagrams.HEARTBEAT, body)
+                if now - link.sent_at < 0.25:  # or else it waited for a game that was not polling
+                    link.take_relay_time(relay_us, now)
+                entries = wire.unpack_all(datagrams.LINK, links)
+                self.replica.links = {
+                    player: (rtt, missed / 255, behind) for player, rtt, missed, behind in entries
+                }
+            elif kind == DownItem.DESYNC and not self._told_desync:
+                self.replica.notices.append(decode_desync(body))
+                self._told_desync = True

@@ -1,0 +1,41 @@
+"""A client whose JOIN has been authenticated, and that waits for its answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from relayd.core.context import Path
+from relayd.core.members import Member
+from relayd_protocol.codes import Role
+from relayd_protocol.handshake import Challenge, Join
+from relayd_protocol.keys import Keys
+from relayd_protocol.tickets import Claims
+
+
+@dataclass(slots=True)
+class Applicant:
+    challenge: Challenge
+    join: Join
+    path: Path
+    keys: Keys
+    secret: bytes = field(repr=False)
+    member: Member | None = None
+    """Whose place the client is retaking, if it is."""
+    claims: Claims | None = None
+
+    @property
+    def player(self) -> int:
+        return (self.member or self.claims or self.join).player
+
+    @property
+    def role(self) -> Role:
+        return (self.member or self.claims or self.join).role
+
+    @property
+    def room(self) -> str:
+        return (self.claims and self.claims.room) or self.join.room
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """A ticket's options replace the client's whole."""
+        return self.join.options if not self.claims or self.claims.options is None else self.claims.options

@@ -1,0 +1,21 @@
+"""What the operator allows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(slots=True)
+class Policy:
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """None at all means open mode. They may be replaced while the relay runs."""
+    audience: str = ""
+    region: str = ""
+    option_ceilings: Mapping[str, float] = field(default_factory=dict)
+    max_player_ticks: int = 60_000
+    """A second, over the seats and spectators of all rooms."""
+    max_rooms: int = 2000
+    handshakes_per_s: float = 50
+    """From one address, or one IPv6 /64."""
+    handshake_burst: int = 256
+    datagrams_per_s: int = 1000
+    """From one connection."""

@@ -1,0 +1,83 @@
+"""The relay core's whole boundary: `receive`, `handle_timer`, `outbox` and `deadline`."""
+
+from collections.abc import Iterable
+
+from relayd.core.admission import Admission
+from relayd.core.applicant import Applicant
+from relayd.core.context import Context, Datagram, Path
+from relayd.core.gate import Gate
+from relayd.core.rooms import Rooms
+from relayd.core.uplink import Uplink
+from relayd_protocol.datagrams import UP, UP_PREFIX
+from relayd_protocol.errors import RelayError
+from relayd_protocol.handshake import Challenge, encode_rooms
+from relayd_protocol.limits import DATAGRAM_BYTES, TAG_BYTES
+
+_SMALLEST_UP = UP.size + TAG_BYTES
+_CHORE_GAP_S = 0.001
+_HANDSHAKES_PER_CHORE = 2
+
+
+class Relay:
+    def __init__(self, context: Context, now: float) -> None:
+        """Recovers the rooms that the last process left in the store."""
+        self.context = context
+        self.outbox = context.outbox
+        """Datagrams to send. The shell empties it after each call."""
+        self.rooms = Rooms(context)
+        self._admission = Admission(self.rooms)
+        self._gate = Gate(context, self.rooms.members, self._admit, self._list_rooms)
+        self._uplink = Uplink(self.rooms)
+        self._chores_at = self._tidy_at = now
+        self.rooms.recover(now)
+
+    def receive(self, datagrams: Iterable[Datagram], now: float) -> None:
+        now_us, uplink = int(now * 1e6), self._uplink.receive
+        for data, path in datagrams:
+            if _SMALLEST_UP <= len(data) <= DATAGRAM_BYTES and data.startswith(UP_PREFIX):
+                dropped = uplink(data, path, now, now_us)
+            else:
+                dropped = self._gate.receive(data, path, now)
+            if dropped:
+                self.context.monitor.drop(dropped)
+
+    @property
+    def deadline(self) -> float:
+        """When `handle_timer` next has work."""
+        has_chores = self._gate.queue or self.rooms.repairs.rounds
+        return min(self.rooms.deadline, self._chores_at if has_chores else self._tidy_at, self._tidy_at)
+
+    def handle_timer(self, now: float) -> float | None:
+        """Does one piece of the work that is due, ticks first. After a tick, returns when it was due."""
+        if self.rooms.deadline <= now:
+            return self.rooms.pulse_next(now)
+        try:
+            if self._tidy_at <= now:
+                self._tidy(now)
+            elif self._chores_at <= now:
+                self._do_chores(now)
+        except Exception as error:
+            self.context.monitor.fault(error)
+        return None
+
+    def _tidy(self, now: float) -> None:
+        self._tidy_at = now + 1
+        self._gate.expire(now)
+        self.rooms.members.expire(now)
+        self.context.store.tidy(self.context.wall_clock())
+
+    def _do_chores(self, now: float) -> None:
+        """Handshakes and repairs, in doses too small to make a tick late."""
+        self._chores_at = now + _CHORE_GAP_S
+        for _ in range(min(_HANDSHAKES_PER_CHORE, len(self._gate.queue))):
+            self._gate.work(now)
+        self.rooms.repairs.work(now)
+
+    def _admit(self, applicant: Applicant, now: float) -> None:
+        try:
+            self._gate.answer(applicant, self._admission.admit(applicant, now))
+        except RelayError as error:
+            self._gate.answer(applicant, error)
+
+    def _list_rooms(self, echo: Challenge, after: str, path: Path) -> None:
+        self.outbox.append((encode_rooms(echo.client_nonce, self._admission.listing(after)), path))

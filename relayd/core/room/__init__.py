@@ -1,0 +1,1 @@
+"""One room apart from the network: inputs and requests in, records out."""

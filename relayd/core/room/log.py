@@ -1,0 +1,58 @@
+"""A room's log: events wait for a record, and each record goes to the journal before anyone can read it."""
+
+from collections import deque
+
+from relayd.core.storage.writer import CHECKPOINT_EVERY, JournalWriter
+from relayd_protocol.codes import EntryKind
+from relayd_protocol.events import LogEvent, encode_event
+from relayd_protocol.limits import RECORD_BYTES
+from relayd_protocol.state import EVENTS_OVERHEAD, RoomState
+
+_RECENT_RECORDS = 128
+_RECORD = int(EntryKind.RECORD)
+
+
+class RoomLog:
+    def __init__(self, state: RoomState, journal: JournalWriter) -> None:
+        self.state = state
+        """Ahead of the records by the waiting events, which are applied as they are emitted."""
+        self.journal = journal
+        self.waiting: deque[bytes] = deque()
+        self.checkpoint_at = state.records + CHECKPOINT_EVERY
+        self._recent: list[bytes] = []
+
+    def emit(self, event: LogEvent) -> None:
+        self.state.apply(event)
+        self.waiting.append(encode_event(event))
+
+    def space_beside(self, frame_bytes: int) -> int:
+        """What the next record has left for events that are not waiting yet."""
+        return RECORD_BYTES - EVENTS_OVERHEAD - frame_bytes - sum(map(len, self.waiting))
+
+    def append(self, frame: bytes = b"") -> None:
+        """Writes the next record: the frame, if any, and as many waiting events as fit."""
+        events = b""
+        while (
+            self.waiting and len(frame) + len(events) + len(self.waiting[0]) + EVENTS_OVERHEAD <= RECORD_BYTES
+        ):
+            events += self.waiting.popleft()
+        record = self.state.record(frame, events)
+        self.journal.append(_RECORD, record)
+        self._recent.append(record)
+        if len(self._recent) == 2 * _RECENT_RECORDS:
+            del self._recent[:_RECENT_RECORDS]
+
+    def read(self, first: int, end: int) -> list[bytes]:
+        """Records from `first` up to `end`. It may stop short; it is empty only if `first` is lost."""
+        offset = len(self._recent) - self.state.records
+        if first + offset >= 0:
+            return self._recent[first + offset : end + offset]
+        return self.journal.read(first)[: end - first]
+
+    def continues(self, records: int, digest: int, checksum: int) -> bool:
+        """Whether a client's log is a prefix of this one."""
+        if records > self.state.records:
+            return False
+        state = self.state if records == self.state.records else self.journal.state_at(records)
+        # Only a restart can fork a log, and it starts from a journal that holds every earlier record.
+        return state is None or (state.digest, state.checksum) == (digest, checksum)

@@ -1,0 +1,102 @@
+"""Who may ask for what, in which phase, and what follows."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from relayd.core.room.lifecycle import Lifecycle
+from relayd.core.room.log import RoomLog
+from relayd.core.room.mailbox import Message
+from relayd.core.room.seats import Seats
+from relayd_protocol.codes import EndReason, ErrorCode, EventKind, Phase, PieceFlag, Reason, Request
+from relayd_protocol.events import Answer, Piece
+from relayd_protocol.model import Event
+from relayd_protocol.state import join_piece
+
+
+class Rule(NamedTuple):
+    phases: tuple[Phase, ...] = (Phase.LOBBY, Phase.LOADING, Phase.RUNNING, Phase.PAUSED)
+    leader_only: bool = False
+    leader_can: str = ""
+
+
+RULES = {
+    Request.COMMAND: Rule(),
+    Request.REPORT: Rule((Phase.RUNNING, Phase.PAUSED)),
+    Request.READY: Rule((Phase.LOBBY,)),
+    Request.START: Rule((Phase.LOBBY,), leader_only=True),
+    Request.LOADED: Rule((Phase.LOADING,)),
+    Request.PAUSE: Rule((Phase.RUNNING,), leader_only=True, leader_can="pause"),
+    Request.UNPAUSE: Rule((Phase.PAUSED,), leader_only=True, leader_can="pause"),
+    Request.KICK: Rule(leader_only=True, leader_can="kick"),
+    Request.HAND_OVER: Rule(leader_only=True),
+    Request.END: Rule(leader_only=True, leader_can="end"),
+}
+
+
+class Requests:
+    def __init__(
+        self, log: RoomLog, seats: Seats, lifecycle: Lifecycle, end: Callable[[EndReason], None]
+    ) -> None:
+        self._log = log
+        self._state = log.state
+        self._seats = seats
+        self._lifecycle = lifecycle
+        self._end = end
+
+    def handle(self, player: int, message: Message) -> ErrorCode | None:
+        """Emits one PIECE or ANSWER, which is the message's acknowledgement, and then its effects."""
+        flags = message.flags & (PieceFlag.FIRST | PieceFlag.LAST)
+        piece = Piece(
+            player, flags | PieceFlag.REPORT if message.request is Request.REPORT else flags, message.data
+        )
+        code = self._refusal(player, message, piece)
+        if not code and message.request in (Request.COMMAND, Request.REPORT):
+            self._log.emit(piece)
+            return None
+        self._log.emit(Answer(player, message.request, code))
+        if not code:
+            self._carry_out(player, message)
+        return code
+
+    def _refusal(self, player: int, message: Message, piece: Piece) -> ErrorCode | None:
+        state, rule, seat = self._state, RULES.get(message.request), self._state.seats[player]
+        if not rule:
+            return ErrorCode.INVALID_PAYLOAD
+        if rule.leader_only and player != state.leader:
+            return ErrorCode.NOT_LEADER
+        if rule.leader_can and rule.leader_can not in state.options.leader_can:
+            return ErrorCode.NOT_LEADER
+        if state.phase not in rule.phases:
+            return ErrorCode.INVALID_PHASE
+        match message.request:
+            case Request.REPORT if seat.report is not None:
+                return ErrorCode.INVALID_PHASE
+            case Request.COMMAND | Request.REPORT if join_piece(seat.unfinished, piece) is None:
+                return ErrorCode.INVALID_PAYLOAD
+            case Request.START if state.options.start != "leader" or not self._lifecycle.enough_online():
+                return ErrorCode.INVALID_PHASE
+            case Request.KICK if message.target == player or message.target not in state.seats:
+                return ErrorCode.INVALID_PAYLOAD
+            case Request.HAND_OVER if self._seats.successor(message.target) is None:
+                return ErrorCode.NO_LEADER
+        return None
+
+    def _carry_out(self, player: int, message: Message) -> None:
+        seat = self._state.seats[player]
+        match message.request:
+            case Request.READY if not seat.ready:
+                self._log.emit(Event(EventKind.READY, player, Reason.REQUESTED))
+            case Request.LOADED if not seat.loaded:
+                self._log.emit(Event(EventKind.LOADED, player, Reason.REQUESTED))
+            case Request.START:
+                self._lifecycle.start()
+            case Request.PAUSE:
+                self._log.emit(Event(EventKind.PAUSED, player, Reason.REQUESTED))
+            case Request.UNPAUSE:
+                self._lifecycle.unpause(player, Reason.REQUESTED)
+            case Request.KICK if message.target is not None:
+                self._seats.vacate(message.target, Reason.KICKED)
+            case Request.HAND_OVER:
+                self._seats.hand_over(message.target)
+            case Request.END:
+                self._end(EndReason.LEADER)

@@ -1,0 +1,49 @@
+"""When ticks are due."""
+
+import math
+
+from relayd_protocol.limits import U32
+
+GRID_S = 1 / 30
+STALL_S = 0.1
+"""A tick later than this moves the schedule, and the missed ones are not made up."""
+_SLOT_ORDER = (0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15)
+_SLOT_PLAYERS = 40
+
+
+class Slots:
+    """Spreads rooms over the tick period. A few share each slot, since a wake-up costs as much as a room."""
+
+    def __init__(self) -> None:
+        self._players = dict.fromkeys(_SLOT_ORDER, 0)
+
+    def take(self, players: int) -> int:
+        with_space = (slot for slot, load in self._players.items() if load + players <= _SLOT_PLAYERS)
+        slot = next(with_space, min(self._players, key=self._players.__getitem__))
+        self._players[slot] += players
+        return slot
+
+    def release(self, slot: int, players: int) -> None:
+        self._players[slot] -= players
+
+
+class Schedule:
+    """One unbroken run of ticks."""
+
+    def __init__(self, slots: Slots, players: int, tick_rate: int, tick: int, not_before: float) -> None:
+        self._slots = slots
+        self._players = players
+        self._slot = slots.take(players)
+        self.period = 1 / tick_rate
+        self.move(tick, not_before)
+
+    def move(self, tick: int, not_before: float) -> None:
+        offset = self._slot * GRID_S / len(_SLOT_ORDER)
+        self._epoch = math.ceil((not_before - offset) / GRID_S) * GRID_S + offset - tick * self.period
+        self.epoch_us = round(self._epoch * 1e6) & U32 or 1
+
+    def due(self, tick: int) -> float:
+        return self._epoch + tick * self.period
+
+    def stop(self) -> None:
+        self._slots.release(self._slot, self._players)

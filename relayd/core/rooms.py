@@ -1,0 +1,219 @@
+"""All of a relay's rooms: opening, recovering, running and putting them away."""
+
+import heapq
+import itertools
+from contextlib import suppress
+
+from relayd.core.connection import Connection
+from relayd.core.context import Context
+from relayd.core.hosted import HostedRoom
+from relayd.core.members import Member, Members
+from relayd.core.repair import Repairs
+from relayd.core.room.log import RoomLog
+from relayd.core.storage.store import LostRoom, SavedRoom
+from relayd_protocol.codes import EndReason, ErrorCode, Reason, Role
+from relayd_protocol.errors import RelayError
+from relayd_protocol.events import Ended, Opened
+from relayd_protocol.model import Stats
+from relayd_protocol.options import Options
+from relayd_protocol.state import RoomState
+
+
+class Rooms:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.by_match: dict[str, HostedRoom] = {}
+        """Oldest first, with those that have ended and linger."""
+        self.connections: dict[int, Connection] = {}
+        self.members = Members()
+        self.repairs = Repairs()
+        self.draining = False
+        self._by_id: dict[str, HostedRoom] = {}
+        self._timers: list[tuple[float, int, HostedRoom]] = []
+        self._tiebreak = itertools.count()
+
+    def get(self, room_id: str) -> HostedRoom | None:
+        """A room gives up its id as soon as it ends."""
+        hosted = self._by_id.get(room_id)
+        return hosted if hosted and not hosted.state.ended else None
+
+    def live(self) -> list[HostedRoom]:
+        return [hosted for hosted in self.by_match.values() if not hosted.state.ended]
+
+    def player_ticks(self) -> int:
+        """The load that has been promised, in player-ticks a second."""
+        return sum(
+            (hosted.options.max_players + len(hosted.spectators.connections)) * hosted.options.tick_rate
+            for hosted in self.live()
+        )
+
+    def check_capacity(self, player_ticks: int) -> None:
+        if self.player_ticks() + player_ticks > self.context.policy.max_player_ticks:
+            raise RelayError(ErrorCode.SERVER_FULL, "the relay is at its budget of player-ticks a second")
+
+    def new_connection_id(self) -> int:
+        while (connection_id := int.from_bytes(self.context.random_bytes(4))) in self.connections:
+            pass
+        return connection_id
+
+    def open(self, room_id: str, options: Options, now: float) -> HostedRoom:
+        """Opens a room under an id that is free. An empty id stands for a new random one."""
+        context = self.context
+        if self.draining:
+            raise RelayError(ErrorCode.DRAINING, "the relay is draining, and opens no new rooms")
+        if len(self.by_match) >= context.policy.max_rooms:
+            raise RelayError(
+                ErrorCode.SERVER_FULL, f"the relay is at its limit of {context.policy.max_rooms} rooms"
+            )
+        self.check_capacity(options.max_players * options.tick_rate)
+        match_id = context.random_bytes(16).hex()
+        try:
+            journal = context.store.create(match_id, context.random_bytes(16))
+        except OSError as error:
+            context.monitor.count("journal_failures")
+            raise RelayError(
+                ErrorCode.SERVER_FULL, f"the relay cannot open a journal: {error.strerror}"
+            ) from None
+        opened = Opened(
+            match_id, int(context.wall_clock() * 1000), room_id or context.random_bytes(8).hex(), options
+        )
+        log = RoomLog(RoomState(), journal)
+        log.emit(opened)
+        log.append()
+        hosted = self._host(opened, log, Stats(), now)
+        hosted.save_members()
+        hosted.log("opened", game=options.game)
+        return hosted
+
+    def _host(self, opened: Opened, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
+        hosted = self.by_match[opened.match_id] = HostedRoom(self, opened, log, stats, now)
+        if not log.state.ended:
+            self._by_id[opened.room] = hosted
+        self.wake(hosted)
+        return hosted
+
+    # Running
+
+    @property
+    def deadline(self) -> float:
+        timers = self._timers
+        while timers and timers[0][0] != timers[0][2].wake_at:
+            heapq.heappop(timers)
+        return timers[0][0] if timers else float("inf")
+
+    def wake(self, hosted: HostedRoom, not_before: float = float("-inf")) -> None:
+        """Schedules the room's next pulse. Call it after anything that may have given the room work."""
+        at = max(hosted.deadline(), not_before)
+        if at < hosted.wake_at and hosted.match_id in self.by_match:
+            hosted.wake_at = at
+            heapq.heappush(self._timers, (at, next(self._tiebreak), hosted))
+
+    def pulse_next(self, now: float) -> float | None:
+        """Pulses the room whose time `deadline` has just given."""
+        hosted = heapq.heappop(self._timers)[2]
+        try:
+            due = hosted.pulse(now)
+        except Exception as error:
+            self.abort(hosted, error)
+            return None
+        hosted.wake_at = float("inf")
+        if hosted.finished:
+            self._put_away(hosted)
+        self.wake(hosted)
+        return due
+
+    def abort(self, hosted: HostedRoom, error: Exception) -> None:
+        """A bug ends its own room, with as much of a result as can be had."""
+        self.context.monitor.fault(error, room=hosted.id, match=hosted.match_id)
+        if hosted.match_id not in self.by_match:
+            return
+        with suppress(Exception):
+            hosted.room.end(EndReason.FAULT)
+            hosted.room.flush()
+        with suppress(Exception):
+            hosted.conclude()
+        self._put_away(hosted)
+
+    def _put_away(self, hosted: HostedRoom) -> None:
+        for member in list(hosted.members):
+            hosted.retire(member, ErrorCode.ROOM_CLOSED)
+        hosted.wake_at = float("inf")
+        hosted.room.log.journal.close()
+        self.context.store.release(hosted.match_id)
+        del self.by_match[hosted.match_id]
+        if self._by_id.get(hosted.id) is hosted:
+            del self._by_id[hosted.id]
+
+    # Across restarts
+
+    def shut_down(self) -> None:
+        """Saves every room for the next process, and tells its clients to resume. Blocks on the disk."""
+        rooms = list(self.by_match.values())
+        for hosted in rooms:
+            hosted.room.flush()
+            hosted.save_members()
+            hosted.room.log.journal.seal()
+            for connection in filter(None, list(hosted.members.values())):
+                hosted.disconnect(connection, ErrorCode.UNAVAILABLE)
+        for hosted in rooms:
+            with suppress(OSError):
+                hosted.room.log.journal.sync()
+            hosted.room.log.journal.close()
+            hosted.wake_at = float("inf")
+        self.by_match.clear()
+        self._by_id.clear()
+
+    def recover(self, now: float) -> None:
+        for saved in self.context.store.recover():
+            try:
+                if isinstance(saved, SavedRoom):
+                    self._revive(saved, now)
+                else:
+                    self._mourn(saved)
+            except Exception as error:
+                self.context.monitor.fault(error, match=saved.match_id)
+        self.by_match = dict(sorted(self.by_match.items(), key=lambda pair: pair[1].opened_at_ms))
+
+    def _revive(self, saved: SavedRoom, now: float) -> None:
+        state = saved.tail.state
+        assert state.opened
+        members = [Member.from_json(saved.match_id, each) for each in saved.members]
+        hosted = self._host(state.opened, RoomLog(state, saved.journal), saved.tail.stats, now)
+        logged_joins = state.joins
+        for member in members:
+            if member.role is Role.PLAYER and not member.retired:
+                member.retired = _lost_seat(hosted, member, logged_joins)
+            hosted.enrol(member)
+        if not state.ended:
+            hosted.room.awaited = set(hosted.room.seats.online())
+            hosted.room.seats.settle_leader(Reason.OFFLINE)
+        hosted.save_members()
+        self.context.monitor.count("recoveries", "recovered")
+        hosted.log("recovered", tick=state.tick, phase=state.phase)
+
+    def _mourn(self, lost: LostRoom) -> None:
+        state = lost.state
+        if state.opened and not state.ended:
+            state.apply(Ended(EndReason.HISTORY_LOST, 0, 0, 0))
+        if state.result:
+            self.context.store.publish(state.result)
+        self.context.store.release(lost.match_id)
+        self.context.monitor.count("recoveries", "history_lost")
+        self.context.monitor.log("error", "history_lost", match=lost.match_id, code=ErrorCode.HISTORY_LOST)
+        for each in lost.members:
+            self.members.add(Member.from_json(lost.match_id, each | {"retired": ErrorCode.HISTORY_LOST}))
+
+
+def _lost_seat(hosted: HostedRoom, member: Member, logged_joins: int) -> ErrorCode | None:
+    """Why a saved member has no seat any more. One whose JOINED the crash cut off is seated again."""
+    state = hosted.state
+    seat = state.seats.get(member.player)
+    if (
+        member.seat >= logged_joins
+        and not state.ended
+        and (seat or not hosted.room.seats.refusal(member.player))
+    ):
+        return None
+    if seat and seat.number == member.seat:
+        return None
+    return ErrorCode.KICKED if member.player in state.kicked else ErrorCode.RECONNECT_FAILED

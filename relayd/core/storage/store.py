@@ -1,0 +1,173 @@
+"""The state directory.
+
+journals/ID.rlog   a match's log
+live/ID.keys       its members' resume keys, for as long as the next process should recover it
+live/ID.lost       the same file, renamed once the journal has fallen behind the match
+damaged/ID.rlog    a journal that recovery could not read
+results/ID.json    a match's result; outbox/ID.json is a copy that the backend has yet to accept
+spent/TIME         tickets that stay spent until that Unix time
+"""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from relayd.core.monitor import Monitor
+from relayd.core.storage.disk import Disk, File
+from relayd.core.storage.spent import SpentTickets
+from relayd.core.storage.writer import JournalWriter
+from relayd_protocol.codes import EntryKind
+from relayd_protocol.entries import encode_header
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.journal import JournalReader, Tail, fold
+from relayd_protocol.model import Result
+from relayd_protocol.results import result_json
+from relayd_protocol.state import RoomState
+
+KEYS_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class SavedRoom:
+    """A room that can go on."""
+
+    match_id: str
+    members: list[dict[str, Any]]
+    journal: JournalWriter
+    tail: Tail
+
+
+@dataclass(frozen=True, slots=True)
+class LostRoom:
+    """A room whose clients may hold records that its journal does not."""
+
+    match_id: str
+    members: list[dict[str, Any]]
+    state: RoomState
+
+
+class Store:
+    def __init__(self, disk: Disk, monitor: Monitor, *, outbox: bool = False) -> None:
+        self.spent = SpentTickets(disk)
+        self.unsaved: dict[str, bytes] = {}
+        """Files that the disk refused, to be tried again."""
+        self._disk = disk
+        self._monitor = monitor
+        self._outbox = outbox
+        self._lost: set[str] = set()
+
+    def create(self, match_id: str, marker: bytes) -> JournalWriter:
+        name = f"journals/{match_id}.rlog"
+        file = self._disk.open(name)
+        try:
+            file.append(encode_header(marker))
+        except OSError:
+            file.close()
+            self._disk.remove(name)
+            raise
+        return self._writer(match_id, file)
+
+    def _writer(self, match_id: str, file: File) -> JournalWriter:
+        return JournalWriter(file, partial(self._mark_lost, match_id))
+
+    def _mark_lost(self, match_id: str, error: OSError) -> None:
+        self._lost.add(match_id)
+        self._monitor.count("journal_failures")
+        self._monitor.log("error", "journal_unrecoverable", match=match_id, cause=error.strerror)
+        keys = f"live/{match_id}.keys"
+        self.unsaved.pop(keys, None)
+        # Renaming needs no new blocks. If even that fails, no keys at all are better than a fork.
+        with suppress(OSError):
+            self._disk.rename(keys, f"live/{match_id}.lost")
+        with suppress(OSError):
+            self._disk.remove(keys)
+
+    def save_members(self, match_id: str, members: list[dict[str, Any]]) -> None:
+        if match_id not in self._lost:
+            content = {"version": KEYS_VERSION, "boot_id": self._disk.boot_id, "members": members}
+            self._save(f"live/{match_id}.keys", json.dumps(content).encode())
+
+    def publish(self, result: Result) -> None:
+        """The first result of a match stands. The outbox comes first, so that a crash repeats it."""
+        name = f"{result.match_id}.json"
+        if not self._disk.exists(f"results/{name}"):
+            content = json.dumps(result_json(result)).encode()
+            for folder in ("outbox", "results") if self._outbox else ("results",):
+                self._save(f"{folder}/{name}", content)
+
+    def release(self, match_id: str) -> None:
+        """The room is over: the next process has nothing to recover."""
+        self._lost.discard(match_id)
+        for name in (f"live/{match_id}.keys", f"live/{match_id}.lost"):
+            self.unsaved.pop(name, None)
+            with suppress(OSError):
+                self._disk.remove(name)
+
+    def _save(self, name: str, content: bytes) -> None:
+        try:
+            self._disk.save(name, content)
+        except OSError as error:
+            if name not in self.unsaved:
+                self._monitor.log("error", "save_failed", file=name, cause=error.strerror)
+            self.unsaved[name] = content
+        else:
+            self.unsaved.pop(name, None)
+
+    def tidy(self, wall_now: float) -> None:
+        with suppress(OSError):
+            self.spent.expire(wall_now)
+        for name, content in list(self.unsaved.items()):
+            self._save(name, content)
+            if name in self.unsaved:
+                break
+
+    def recover(self) -> Iterator[SavedRoom | LostRoom]:
+        for name in sorted(self._disk.names("live")):
+            match_id, _, suffix = name.partition(".")
+            if suffix in ("keys", "lost"):
+                yield self._recover(match_id, name)
+
+    def _recover(self, match_id: str, name: str) -> SavedRoom | LostRoom:
+        boot_id, members = self._load_keys(name)
+        file = self._disk.open(f"journals/{match_id}.rlog")
+        try:
+            tail = JournalReader(file).tail()
+            if not tail.state.opened:
+                raise DecodeError("the journal has no records")
+        except (DecodeError, OSError) as error:
+            self._monitor.log("error", "journal_damaged", match=match_id, cause=str(error))
+            state = _salvage(file)
+            file.close()
+            with suppress(OSError):
+                self._disk.rename(f"journals/{match_id}.rlog", f"damaged/{match_id}.rlog")
+            return LostRoom(match_id, members, state)
+        if name.endswith(".lost") or not boot_id or not (tail.shut_down or boot_id == self._disk.boot_id):
+            file.close()
+            return LostRoom(match_id, members, tail.state)
+        file.truncate(tail.end)
+        journal = self._writer(match_id, file)
+        if tail.shut_down:
+            # Lost in a power cut, it would leave SHUTDOWN last again, with records sent beyond it.
+            journal.append(EntryKind.RECOVERED)
+            journal.sync()
+        return SavedRoom(match_id, members, journal, tail)
+
+    def _load_keys(self, name: str) -> tuple[str, list[dict[str, Any]]]:
+        try:
+            content = json.loads(self._disk.load(f"live/{name}"))
+            return content["boot_id"], content["members"]
+        except (OSError, ValueError, KeyError, TypeError):
+            self._monitor.log("error", "keys_damaged", file=f"live/{name}")
+            return "", []
+
+
+def _salvage(file: File) -> RoomState:
+    """The room as far as a damaged journal can be read."""
+    state = RoomState()
+    with suppress(DecodeError, OSError):
+        for record in JournalReader(file).records():
+            fold(state, record)
+    return state

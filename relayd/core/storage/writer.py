@@ -1,0 +1,76 @@
+"""A live room's journal: appended to on the tick path, and read back for those who catch up."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from relayd.core.storage.disk import File
+from relayd_protocol.checkpoint import encode_checkpoint
+from relayd_protocol.codes import EntryKind
+from relayd_protocol.entries import FIRST_ENTRY, encode_entry, find_checkpoint
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.journal import JournalReader
+from relayd_protocol.model import Stats
+from relayd_protocol.state import RoomState
+
+CHECKPOINT_EVERY = 256
+"""Records between checkpoints: the most that a seek has to read."""
+_CACHED_SEGMENTS = 4
+
+
+class JournalWriter:
+    def __init__(self, file: File, on_failure: Callable[[OSError], None]) -> None:
+        self.broken = False
+        self._file = file
+        self._reader = JournalReader(file)
+        self._on_failure = on_failure
+        self._segments: dict[int, list[bytes]] = {}
+
+    def append(self, kind: int, body: bytes = b"") -> None:
+        """A failed write ends the journal, not the match."""
+        if self.broken:
+            return
+        try:
+            self._file.append(encode_entry(kind, body))
+        except OSError as error:
+            self.broken = True
+            self._on_failure(error)
+
+    def checkpoint(self, state: RoomState, stats: Stats) -> None:
+        self.append(EntryKind.CHECKPOINT, encode_checkpoint(self._reader.marker, state, stats))
+
+    def read(self, first: int) -> list[bytes]:
+        """Some records from number `first` on, or none if the journal does not have it."""
+        for start, records in self._segments.items():
+            if start <= first < start + len(records):
+                return records[first - start :]
+        try:
+            mark = find_checkpoint(self._file, self._reader.marker, lambda mark: mark.records <= first)
+            start, offset = (mark.records, mark.end) if mark else (0, FIRST_ENTRY)
+            end = ((first - start) // CHECKPOINT_EVERY + 1) * CHECKPOINT_EVERY
+            records = list(islice(self._reader.records(offset), end))
+        except (OSError, DecodeError):
+            return []
+        if len(self._segments) >= _CACHED_SEGMENTS:
+            del self._segments[next(iter(self._segments))]
+        self._segments[start] = records
+        return records[first - start :]
+
+    def forget_reads(self) -> None:
+        self._segments.clear()
+
+    def state_at(self, records: int) -> RoomState | None:
+        try:
+            state = self._reader.state_at(records)
+        except (OSError, DecodeError):
+            return None
+        return state if state.records == records else None
+
+    def seal(self) -> None:
+        """Vouches that nothing was sent beyond this point, so the journal may be trusted after a reboot."""
+        self.append(EntryKind.SHUTDOWN)
+
+    def sync(self) -> None:
+        self._file.sync()
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,1 @@
+"""The process around the core: sockets, disk, clock, and what an operator sees."""

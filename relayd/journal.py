@@ -1,0 +1,124 @@
+"""`relayd.Journal`: a match's log as a replay."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import BinaryIO, Self
+
+from relayd_protocol import datagrams, limits, wire
+from relayd_protocol.codes import EntryKind
+from relayd_protocol.entries import NotAJournal, read_entries
+from relayd_protocol.errors import DecodeError, check_int
+from relayd_protocol.journal import JournalReader, split_record
+from relayd_protocol.model import Frame, Match, Result
+from relayd_protocol.playback import Playback
+
+
+class JournalError(Exception):
+    """The file is not a journal that this version reads or, if `damaged`, is a damaged one."""
+
+    def __init__(self, message: str, *, damaged: bool, tick: int | None = None) -> None:
+        super().__init__(message if tick is None else f"{message}; the first bad tick is {tick}")
+        self.damaged = damaged
+        self.tick = tick
+
+
+@dataclass(frozen=True, slots=True)
+class StateHash:
+    tick: int
+    value: int
+    player: int | None = None
+    """None for the hash that a majority agreed on; otherwise who reported this other one."""
+
+
+class _Stream:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    @property
+    def size(self) -> int:
+        return self._stream.seek(0, io.SEEK_END)
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._stream.seek(offset)
+        return self._stream.read(size)
+
+
+class Journal:
+    """Reads all that is whole in a journal, finished or not, and checks both chains as it goes."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        """Takes over a seekable binary stream."""
+        self._stream = stream
+        with _translated():
+            self.reader = JournalReader(_Stream(stream))
+            """The records and checkpoints beneath the frames."""
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> Self:
+        stream = open(path, "rb")  # noqa: SIM115 - the journal owns it from here
+        try:
+            return cls(stream)
+        except BaseException:
+            stream.close()
+            raise
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def match(self) -> Match | None:
+        """None if the room never left its lobby."""
+        playback = Playback()
+        with _translated(playback):
+            for record in self.reader.records():
+                playback.read(*split_record(record))
+                if playback.match:
+                    break
+        return playback.match
+
+    @property
+    def result(self) -> Result | None:
+        """None while the match has not ended."""
+        with _translated():
+            return self.reader.tail().state.result
+
+    def frames(self, from_tick: int = 0) -> Iterator[Frame]:
+        check_int("from_tick", from_tick, 0, limits.U64)
+        with _translated():
+            # From strictly before the tick, since the events of a pause come with the frame after it.
+            start, offset = self.reader.seek(lambda mark: mark.tick < from_tick)
+        playback = Playback(start.state, from_tick=from_tick)
+        with _translated(playback):
+            for record in self.reader.records(offset):
+                if frame := playback.read(*split_record(record)):
+                    yield frame
+
+    def hashes(self) -> Iterator[StateHash]:
+        """The agreed state hashes and every other one, in the order in which they were judged."""
+        layouts = {
+            EntryKind.AGREED_HASHES.value: datagrams.HASH,
+            EntryKind.DISSENTING_HASHES.value: datagrams.DISSENT,
+        }
+        with _translated():
+            for kind, body, _ in read_entries(self.reader.file):
+                if kind in layouts:
+                    yield from (StateHash(*fields) for fields in wire.unpack_all(layouts[kind], body))
+
+
+@contextmanager
+def _translated(playback: Playback | None = None) -> Iterator[None]:
+    try:
+        yield
+    except DecodeError as error:
+        tick = playback.state.tick if playback else None
+        raise JournalError(str(error), damaged=not isinstance(error, NotAJournal), tick=tick) from None

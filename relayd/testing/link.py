@@ -1,0 +1,43 @@
+"""What a bad network does to datagrams."""
+
+from dataclasses import dataclass
+from random import Random
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Each figure but `rtt_ms` holds for each direction by itself."""
+
+    rtt_ms: float = 20
+    jitter_ms: float = 0
+    """Each datagram's delay is spread evenly, this much either way."""
+    loss: float = 0
+    burst: float = 1
+    """The mean number of datagrams lost in a row. At 1, losses are independent."""
+    duplicate: float = 0
+    reorder: float = 0
+    """The share of datagrams held back by up to 100 ms."""
+
+
+class Direction:
+    """One way along a link."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._losing = False
+
+    def delays(self, link: Link) -> list[float]:
+        """After how many seconds each copy of the next datagram arrives. Empty if it is lost."""
+        chance = self._random.random
+        loss = link.loss
+        if link.burst > 1 and loss < 1:
+            # Two states, chosen so that both the share of loss and the mean run are as asked.
+            loss = 1 - 1 / link.burst if self._losing else loss / (1 - loss) / link.burst
+        self._losing = chance() < loss
+        copies = 0 if self._losing else 1 + (chance() < link.duplicate)
+        return [self._delay_ms(link) / 1000 for _ in range(copies)]
+
+    def _delay_ms(self, link: Link) -> float:
+        chance = self._random.random
+        held_ms = 100 * chance() if chance() < link.reorder else 0
+        return max(0, link.rtt_ms / 2 + link.jitter_ms * (2 * chance() - 1)) + held_ms
