@@ -23,7 +23,7 @@ def seat_players(net, count, room="room", **options):
 
 
 def play_until(clients, condition, timeout_s=60):
-    """Polls real clients until the condition holds. `clients` maps each to the list that collects its frames."""
+    """Polls real clients until the condition holds. `clients` maps each to a list for its frames."""
     give_up_at = time.monotonic() + timeout_s
     while not condition():
         assert time.monotonic() < give_up_at, [(client.state, client.error) for client in clients]

@@ -79,8 +79,8 @@ class Join:
             }
         except KeyError:
             raise DecodeError("a JOIN has an unknown method, intent or role") from None
-        plain = {name: fields[name] for name in cls.__dataclass_fields__}
-        return cls(**plain | coded | {"options": decode_options(fields.options)})
+        coded["options"] = decode_options(fields.options)
+        return cls(**{name: fields[name] for name in cls.__dataclass_fields__} | coded)
 
 
 @dataclass(frozen=True, slots=True)
