@@ -8,6 +8,7 @@ from relayd.core.connection import Connection
 from relayd.core.context import Context
 from relayd.core.hosted import HostedRoom
 from relayd.core.members import Member, Members
+from relayd.core.pulse import Pulse
 from relayd.core.repair import Repairs
 from relayd.core.room.log import RoomLog
 from relayd.core.storage.store import LostRoom, SavedRoom
@@ -29,7 +30,8 @@ class Rooms:
         self.repairs = Repairs()
         self.draining = False
         self._by_id: dict[str, HostedRoom] = {}
-        self._timers: list[tuple[float, int, HostedRoom]] = []
+        self._pulses: dict[HostedRoom, Pulse] = {}
+        self._timers: list[tuple[float, int, Pulse]] = []
         self._tiebreak = itertools.count()
 
     def get(self, room_id: str) -> HostedRoom | None:
@@ -87,6 +89,7 @@ class Rooms:
 
     def _host(self, opened: Opened, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
         hosted = self.by_match[opened.match_id] = HostedRoom(self, opened, log, stats, now)
+        self._pulses[hosted] = Pulse(hosted, now)
         if not log.state.ended:
             self._by_id[opened.room] = hosted
         self.wake(hosted)
@@ -103,21 +106,22 @@ class Rooms:
 
     def wake(self, hosted: HostedRoom, not_before: float = float("-inf")) -> None:
         """Schedules the room's next pulse. Call it after anything that may have given the room work."""
-        at = max(hosted.deadline(), not_before)
-        if at < hosted.wake_at and hosted.match_id in self.by_match:
-            hosted.wake_at = at
-            heapq.heappush(self._timers, (at, next(self._tiebreak), hosted))
+        pulse = self._pulses.get(hosted)
+        if pulse and (at := max(pulse.deadline(), not_before)) < pulse.wake_at:
+            pulse.wake_at = at
+            heapq.heappush(self._timers, (at, next(self._tiebreak), pulse))
 
     def pulse_next(self, now: float) -> float | None:
         """Pulses the room whose time `deadline` has just given."""
-        hosted = heapq.heappop(self._timers)[2]
+        pulse = heapq.heappop(self._timers)[2]
+        hosted = pulse.hosted
         try:
-            due = hosted.pulse(now)
+            due = pulse.run(now)
         except Exception as error:
             self.abort(hosted, error)
             return None
-        hosted.wake_at = float("inf")
-        if hosted.finished:
+        pulse.wake_at = float("inf")
+        if pulse.finished:
             self._put_away(hosted)
         self.wake(hosted)
         return due
@@ -131,13 +135,13 @@ class Rooms:
             hosted.room.end(EndReason.FAULT)
             hosted.room.flush()
         with suppress(Exception):
-            hosted.conclude()
+            self._pulses[hosted].conclude()
         self._put_away(hosted)
 
     def _put_away(self, hosted: HostedRoom) -> None:
         for member in list(hosted.members):
             hosted.retire(member, ErrorCode.ROOM_CLOSED)
-        hosted.wake_at = float("inf")
+        self._pulses.pop(hosted).wake_at = float("inf")
         hosted.room.log.journal.close()
         self.context.store.release(hosted.match_id)
         del self.by_match[hosted.match_id]
@@ -153,13 +157,14 @@ class Rooms:
             hosted.room.flush()
             hosted.save_members()
             hosted.room.log.journal.seal()
-            for connection in filter(None, list(hosted.members.values())):
+            for connection in hosted.connections:
                 hosted.disconnect(connection, ErrorCode.UNAVAILABLE)
         for hosted in rooms:
             with suppress(OSError):
                 hosted.room.log.journal.sync()
             hosted.room.log.journal.close()
-            hosted.wake_at = float("inf")
+        self._timers.clear()
+        self._pulses.clear()
         self.by_match.clear()
         self._by_id.clear()
 
