@@ -1,16 +1,14 @@
 """`relayd ticket`."""
 
 import json
-import secrets
-import time
 from typing import Any
 
 import click
 
+from relayd.bots.tickets import fresh_ticket
 from relayd.cli.common import BadInput, secret
 from relayd_protocol import limits
 from relayd_protocol.errors import UsageError
-from relayd_protocol.tickets import mint_ticket
 
 
 @click.command("ticket")
@@ -25,11 +23,9 @@ from relayd_protocol.tickets import mint_ticket
 @click.option("--audience", "aud", help="The relay's --audience.")
 @click.option("--region", help="The relay's --region.")
 @click.option("--life-s", type=click.IntRange(1, limits.TICKET_LIFE_S), default=limits.TICKET_LIFE_S)
-def command(key: str, player: int, life_s: int, **claims: Any) -> None:
+def command(key: str, player: int, **claims: Any) -> None:
     """Print a ticket that opens one seat, once."""
     try:
-        click.echo(
-            mint_ticket(key, player, jti=secrets.token_hex(12), now=time.time(), life_s=life_s, **claims)
-        )
+        click.echo(fresh_ticket(key, player, **claims))
     except UsageError as error:
         raise BadInput(error.message) from None

@@ -1,0 +1,1 @@
+"""Scripted players, for `relayd bot`, `demo` and `bench`."""

@@ -1,0 +1,105 @@
+"""Players that only shake hands, send inputs and acknowledge, so that one core can play thousands.
+
+They trust what they receive, and read the schedule off their own clock: the relay must be on this machine.
+"""
+
+import os
+import socket
+from collections.abc import Iterable
+from contextlib import suppress
+
+from relayd.bots.bot import CHANGES_PER_S
+from relayd_protocol import wire
+from relayd_protocol.address import split_address
+from relayd_protocol.codes import DatagramKind, DownItem, Method
+from relayd_protocol.datagrams import DOWN, DOWN_PREFIX, UP, UP_PREFIX
+from relayd_protocol.handshake import Challenge, Join, Welcome, decode_refusal, encode_hello
+from relayd_protocol.keys import connection_keys
+from relayd_protocol.limits import DATAGRAM_BYTES, NONCE_BYTES, TAG_BYTES, U32
+from relayd_protocol.model import INPUT
+from relayd_protocol.tickets import split_ticket
+
+_PATIENCE_S = 10
+_HEARTBEAT, _EVENTS = int(DownItem.HEARTBEAT), int(DownItem.EVENTS)
+
+
+class LeanPlayer:
+    def __init__(self, address: str, ticket: str) -> None:
+        """Blocks until it is seated. Raises RelayError if it is refused, and OSError if nobody answers."""
+        self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+        self.socket.connect(split_address(address))
+        self.socket.settimeout(_PATIENCE_S)
+        unsigned, secret = split_ticket(ticket)
+        challenge = Challenge.decode(self._ask(encode_hello(os.urandom(NONCE_BYTES))))
+        keys = connection_keys(secret, challenge.client_nonce, challenge.server_nonce)
+        join = Join(os.urandom(NONCE_BYTES), Method.TICKET, ticket=unsigned)
+        welcome = Welcome.decode(self._ask(keys.up.seal(join.encode(challenge))))
+        self.socket.setblocking(False)
+        self.player = welcome.player
+        self.records = self.frames = self.epoch_us = 0
+        self._connection, self._seal = welcome.connection, keys.up.seal
+        self._sequence, self._heard = keys.up_sequence, keys.down_sequence
+
+    def _ask(self, datagram: bytes) -> bytes:
+        self.socket.send(datagram)
+        answer = self.socket.recv(DATAGRAM_BYTES)
+        if answer.startswith(wire.prefix(DatagramKind.REFUSED)):
+            raise decode_refusal(answer)
+        return answer
+
+    def read(self, up_to: float) -> None:
+        """Reads until it has that many records, or its socket is empty. What was lost is skipped."""
+        while self.records < up_to:
+            try:
+                data = self.socket.recv(DATAGRAM_BYTES)
+            except OSError:
+                return
+            if not data.startswith(DOWN_PREFIX):
+                continue
+            _, _, self._heard, _, self.epoch_us, number, _, _ = DOWN.unpack_from(data)
+            at = DOWN.size
+            while at < len(data) - TAG_BYTES and data[at] < _HEARTBEAT:
+                number += 1
+                if number > self.records:
+                    self.records = number
+                    self.frames += data[at] != _EVENTS
+                at += 3 + (data[at + 1] << 8 | data[at + 2])
+
+    def seal_input(self, tick: int, move: int, now_us: int) -> bytes:
+        self._sequence = sequence = (self._sequence + 1) & U32
+        head = UP.pack(
+            UP_PREFIX,
+            self._connection,
+            sequence,
+            now_us,
+            self._heard,
+            self.records,
+            1,
+            1,
+            tick,
+            INPUT.size,
+            1,
+        )
+        return self._seal(head + INPUT.pack(self.player, move & 0xFF, 0, 0))
+
+
+class LeanRoom:
+    def __init__(self, players: Iterable[LeanPlayer], tick_rate: int) -> None:
+        self.players = list(players)
+        self._tick_rate = tick_rate
+
+    def play(self, now: float) -> float:
+        """Sends the inputs for the next tick. Returns when to call again: half a tick before the next."""
+        first, rate, now_us = self.players[0], self._tick_rate, int(now * 1e6)
+        first.read(float("inf"))
+        epoch = wire.nearest(first.epoch_us, now_us - first.frames * 1_000_000 // rate) / 1e6
+        tick = max(0, int((now - epoch) * rate + 1)) if first.epoch_us else 0
+        with suppress(OSError):
+            for each in self.players:
+                each.read(first.records)
+                each.socket.send(each.seal_input(tick, (tick + each.player) * CHANGES_PER_S // rate, now_us))
+        return min(epoch + (tick + 0.5) / rate, now + 1.5 / rate) if first.epoch_us else now + 1 / rate
+
+    def close(self) -> None:
+        for each in self.players:
+            each.socket.close()
