@@ -138,6 +138,12 @@ class Rooms:
             self._pulses[hosted].conclude()
         self._put_away(hosted)
 
+    def withdraw(self, hosted: HostedRoom) -> None:
+        """Takes back a lobby that should not have opened. It has no result: its id may have another's."""
+        hosted.room.end(EndReason.CLOSED)
+        hosted.room.flush()
+        self._put_away(hosted)
+
     def _put_away(self, hosted: HostedRoom) -> None:
         for member in list(hosted.members):
             hosted.retire(member, ErrorCode.ROOM_CLOSED)

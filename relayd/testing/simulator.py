@@ -177,14 +177,15 @@ class Simulator:
             error.add_note(f"simulator seed {self.seed}")
             raise
 
-    def run_until(self, condition: Callable[[], object], timeout_s: float = 30) -> None:
+    def run_until(self, condition: Callable[[], object], timeout_s: float = 30, step_s: float = 0.01) -> None:
+        """Checks the condition every `step_s`, and raises TimeoutError if it never holds."""
         give_up_at = self.now + timeout_s
         while not condition():
             if self.now >= give_up_at:
                 raise TimeoutError(
                     f"the condition did not hold within {timeout_s} s; simulator seed {self.seed}"
                 )
-            self.run(0.01)
+            self.run(step_s)
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> None:
         self.timeline.call_at(self.now + seconds, action)
