@@ -12,6 +12,8 @@ from relayd_protocol.state import RoomState, SeatState
 HEAD = wire.packer(layouts.CHECKPOINT)
 _SEAT = wire.packer(layouts.CHECKPOINT_SEAT)
 _PLAYER = wire.packer(layouts.MESSAGE_TARGET)
+_OTHER_REASON = 255
+"""For a reason from a later version, whose number is not kept. 0 would mean that the seat is held."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +33,12 @@ def encode_checkpoint(marker: bytes, state: RoomState, stats: Stats) -> bytes:
         wire.item(CheckpointItem.KICKED, b"".join(map(_PLAYER.pack, sorted(state.kicked)))),
     ]
     for seat in (*state.seats.values(), *state.departed.values()):
-        flags = (seat.online, seat.ready, seat.loaded, seat.left.number if seat.left else 0)
+        flags = (
+            seat.online,
+            seat.ready,
+            seat.loaded,
+            (seat.left.number or _OTHER_REASON) if seat.left else 0,
+        )
         fields = _SEAT.pack(seat.player, seat.number, seat.messages, *flags)
         parts.append(wire.item(CheckpointItem.SEAT, fields + seat.data.encode()))
         if seat.unfinished is not None:
@@ -48,6 +55,8 @@ def decode_checkpoint(body: bytes, opened: Opened) -> Checkpoint:
     _, records, tick, digest, checksum, missing, late, dupe, reject, phase, leader, joins, rest = wire.unpack(
         HEAD, body
     )
+    if not tick <= records < 1 << 63:
+        raise DecodeError("a checkpoint's position in the log is impossible")
     state = RoomState(records, tick, digest, checksum, missing, opened=opened, options=opened.options)
     state.phase, state.leader, state.joins = Phase.from_number(phase), None if leader < 0 else leader, joins
     seat = None

@@ -76,8 +76,9 @@ def read_entries(file: Readable, offset: int = FIRST_ENTRY) -> Iterator[tuple[in
         end = at + needed - _CRC_BYTES
         if end + _CRC_BYTES > len(block):
             continue
-        if crc32(block[at:end]) != int.from_bytes(block[end : end + _CRC_BYTES]):
-            if _only_zeros(file, offset + needed - _CRC_BYTES):
+        crc, stored = crc32(block[at:end]).to_bytes(_CRC_BYTES), block[end : end + _CRC_BYTES]
+        if crc != stored:
+            if crc.startswith(stored.rstrip(b"\0")) and _only_zeros(file, offset + needed):
                 return
             raise DecodeError(f"the entry at byte {offset} fails its checksum")
         offset += needed
@@ -87,7 +88,7 @@ def read_entries(file: Readable, offset: int = FIRST_ENTRY) -> Iterator[tuple[in
 
 def _only_zeros(file: Readable, offset: int) -> bool:
     """After a power cut, a file system may leave zeros where the last writes should be."""
-    return not any(any(file.read(at, _BLOCK_BYTES)) for at in range(offset, file.size, _BLOCK_BYTES))
+    return not any(file.read(at, _BLOCK_BYTES).strip(b"\0") for at in range(offset, file.size, _BLOCK_BYTES))
 
 
 class Landmark(NamedTuple):

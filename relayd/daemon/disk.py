@@ -11,18 +11,51 @@ from pathlib import Path
 from relayd.core.storage.disk import FOLDERS
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_SYNC_BACKLOG = 128
-"""Each holds a descriptor. Past this, files are left to the kernel's own write-back."""
 
 
 class StateDirectoryBusy(Exception):
     pass
 
 
+class _Syncer:
+    """Syncs files and their folders on a thread. It queues names, so a slow disk uses up no descriptors."""
+
+    def __init__(self) -> None:
+        self._queue: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
+        self._queued: set[Path] = set()
+        self._thread = threading.Thread(target=self._run, name="fsync", daemon=True)
+        self._thread.start()
+
+    def add(self, file: Path) -> None:
+        for path in (file, file.parent):
+            if path not in self._queued:
+                self._queued.add(path)
+                self._queue.put(path)
+
+    def finish(self) -> None:
+        self._queue.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        while path := self._queue.get():
+            self._queued.discard(path)
+            with suppress(OSError):
+                fd = os.open(path, os.O_RDONLY)
+                try:
+                    os.fsync(fd)
+                finally:
+                    os.close(fd)
+
+
+def _private(path: str | Path, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
 class DiskFile:
-    def __init__(self, path: Path, closing: "queue.Queue[int]", flags: int = 0) -> None:
-        self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND | flags, 0o600)
-        self._closing = closing
+    def __init__(self, path: Path, syncer: _Syncer) -> None:
+        self._fd = _private(path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
+        self._path = path
+        self._syncer = syncer
 
     @property
     def size(self) -> int:
@@ -42,10 +75,9 @@ class DiskFile:
         os.fsync(self._fd)
 
     def close(self) -> None:
-        try:
-            self._closing.put_nowait(self._fd)
-        except queue.Full:
+        with suppress(OSError):
             os.close(self._fd)
+        self._syncer.add(self._path)
 
 
 class StateDirectory:
@@ -54,7 +86,7 @@ class StateDirectory:
         self.root = root
         self.boot_id = _BOOT_ID.read_text().strip()
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._lock = os.open(root / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+        self._lock = _private(root / "lock", os.O_RDWR | os.O_CREAT)
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -64,43 +96,28 @@ class StateDirectory:
             (root / folder).mkdir(mode=0o700, exist_ok=True)
             for leftover in (root / folder).glob("*.tmp"):
                 leftover.unlink()
-        self._closing: queue.Queue[int] = queue.Queue(_SYNC_BACKLOG)
-        threading.Thread(target=self._sync_and_close, name="fsync", daemon=True).start()
-
-    def _sync_and_close(self) -> None:
-        while True:
-            fd = self._closing.get()
-            with suppress(OSError):
-                os.fsync(fd)
-            with suppress(OSError):
-                os.close(fd)
-            self._closing.task_done()
+        self._syncer = _Syncer()
 
     def close(self) -> None:
-        """Waits until every file and name is safe from a power cut. Then lets go of the lock."""
-        for folder in FOLDERS:
-            with suppress(OSError):
-                self._closing.put(os.open(self.root / folder, os.O_RDONLY))
-        self._closing.join()
+        """Waits until every closed file and every name is safe from a power cut. Then lets go of the lock."""
+        self._syncer.finish()
         os.close(self._lock)
 
     def open(self, name: str) -> DiskFile:
-        return DiskFile(self.root / name, self._closing)
+        return DiskFile(self.root / name, self._syncer)
 
     def load(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
 
     def save(self, name: str, data: bytes) -> None:
         draft = self.root / f"{name}.tmp"
-        file = DiskFile(draft, self._closing, os.O_TRUNC)
         try:
-            file.append(data)
-            draft.replace(self.root / name)
+            with open(draft, "wb", opener=_private) as file:
+                file.write(data)
+            self.rename(f"{name}.tmp", name)
         except OSError:
             draft.unlink(missing_ok=True)
             raise
-        finally:
-            file.close()
 
     def exists(self, name: str) -> bool:
         return (self.root / name).exists()
@@ -109,7 +126,7 @@ class StateDirectory:
         return os.listdir(self.root / folder)
 
     def rename(self, old: str, new: str) -> None:
-        (self.root / old).replace(self.root / new)
+        self._syncer.add((self.root / old).replace(self.root / new))
 
     def remove(self, name: str) -> None:
         (self.root / name).unlink(missing_ok=True)

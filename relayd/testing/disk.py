@@ -54,10 +54,13 @@ class MemoryDisk:
         self.bytes_until_crash = math.inf
 
     def lose_power(self, random: Random) -> None:
-        """Each file keeps what was synced, and any part of the rest."""
+        """Each file keeps what was synced, and any part of the rest, which may be followed by zeros."""
         self.boot_id += "+"
         for file in self.files.values():
-            file.truncate(random.randint(file.synced, file.size))
+            size = file.size
+            file.truncate(random.randint(file.synced, size))
+            file.data += bytes(random.choice((0, size - file.size)))
+            file.sync()
 
     def open(self, name: str) -> MemoryFile:
         return self.files.setdefault(name, MemoryFile(self))

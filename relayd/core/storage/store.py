@@ -9,7 +9,6 @@ spent/TIME         tickets that stay spent until that Unix time
 """
 
 import json
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -58,6 +57,7 @@ class Store:
         self._monitor = monitor
         self._outbox = outbox
         self._lost: set[str] = set()
+        self._unreleased: set[str] = set()
 
     def create(self, match_id: str, marker: bytes) -> JournalWriter:
         name = f"journals/{match_id}.rlog"
@@ -93,18 +93,29 @@ class Store:
     def publish(self, result: Result) -> None:
         """The first result of a match stands. The outbox comes first, so that a crash repeats it."""
         name = f"{result.match_id}.json"
-        if not self._disk.exists(f"results/{name}"):
+        if self._load_json(f"results/{name}") is None:
             content = json.dumps(result_json(result)).encode()
             for folder in ("outbox", "results") if self._outbox else ("results",):
                 self._save(f"{folder}/{name}", content)
 
     def release(self, match_id: str) -> None:
-        """The room is over: the next process has nothing to recover."""
+        """The room is over. Once its result is on disk, the next process has nothing to recover."""
         self._lost.discard(match_id)
-        for name in (f"live/{match_id}.keys", f"live/{match_id}.lost"):
-            self.unsaved.pop(name, None)
+        self.unsaved.pop(f"live/{match_id}.keys", None)
+        if any(f"{folder}/{match_id}.json" in self.unsaved for folder in ("outbox", "results")):
+            self._unreleased.add(match_id)
+            return
+        self._unreleased.discard(match_id)
+        for suffix in ("keys", "lost"):
             with suppress(OSError):
-                self._disk.remove(name)
+                self._disk.remove(f"live/{match_id}.{suffix}")
+
+    def _load_json(self, name: str) -> Any:
+        """None if the file is missing, or was cut short by a power cut."""
+        try:
+            return json.loads(self._disk.load(name))
+        except (OSError, ValueError):
+            return None
 
     def _save(self, name: str, content: bytes) -> None:
         try:
@@ -122,13 +133,25 @@ class Store:
         for name, content in list(self.unsaved.items()):
             self._save(name, content)
             if name in self.unsaved:
-                break
+                return
+        for match_id in list(self._unreleased):
+            self.release(match_id)
 
-    def recover(self) -> Iterator[SavedRoom | LostRoom]:
+    def recover(self) -> list[SavedRoom | LostRoom]:
+        rooms = []
         for name in sorted(self._disk.names("live")):
             match_id, _, suffix = name.partition(".")
-            if suffix in ("keys", "lost"):
-                yield self._recover(match_id, name)
+            try:
+                if suffix in ("keys", "lost"):
+                    rooms.append(self._recover(match_id, name))
+            except OSError as error:
+                # Say, a wrong owner. Nothing is touched, so that a later start can still recover the room.
+                self._monitor.log("error", "journal_unreadable", match=match_id, cause=error.strerror)
+        # Only after every write, since one flush of the file system then does most of the work for all.
+        for room in rooms:
+            if isinstance(room, SavedRoom) and room.tail.shut_down:
+                room.journal.sync()
+        return rooms
 
     def _recover(self, match_id: str, name: str) -> SavedRoom | LostRoom:
         boot_id, members = self._load_keys(name)
@@ -149,19 +172,21 @@ class Store:
             return LostRoom(match_id, members, tail.state)
         file.truncate(tail.end)
         journal = self._writer(match_id, file)
+        if boot_id != self._disk.boot_id:
+            self.save_members(match_id, members)  # this boot has to vouch for the room before the seal goes
         if tail.shut_down:
-            # Lost in a power cut, it would leave SHUTDOWN last again, with records sent beyond it.
+            # Synced before any record: lost in a power cut, it would leave the seal on a log that went on.
             journal.append(EntryKind.RECOVERED)
-            journal.sync()
         return SavedRoom(match_id, members, journal, tail)
 
     def _load_keys(self, name: str) -> tuple[str, list[dict[str, Any]]]:
-        try:
-            content = json.loads(self._disk.load(f"live/{name}"))
-            return content["boot_id"], content["members"]
-        except (OSError, ValueError, KeyError, TypeError):
-            self._monitor.log("error", "keys_damaged", file=f"live/{name}")
-            return "", []
+        match self._load_json(f"live/{name}"):
+            case {"version": int(version), "boot_id": str(boot_id), "members": list(members)} if (
+                version <= KEYS_VERSION
+            ):
+                return boot_id, members
+        self._monitor.log("error", "keys_damaged", file=f"live/{name}")
+        return "", []
 
 
 def _salvage(file: File) -> RoomState:

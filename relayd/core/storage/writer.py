@@ -32,8 +32,11 @@ class JournalWriter:
         try:
             self._file.append(encode_entry(kind, body))
         except OSError as error:
-            self.broken = True
-            self._on_failure(error)
+            self._fail(error)
+
+    def _fail(self, error: OSError) -> None:
+        self.broken = True
+        self._on_failure(error)
 
     def checkpoint(self, state: RoomState, stats: Stats) -> None:
         self.append(EntryKind.CHECKPOINT, encode_checkpoint(self._reader.marker, state, stats))
@@ -70,7 +73,10 @@ class JournalWriter:
         self.append(EntryKind.SHUTDOWN)
 
     def sync(self) -> None:
-        self._file.sync()
+        try:
+            self._file.sync()
+        except OSError as error:
+            self._fail(error)
 
     def close(self) -> None:
         self._file.close()

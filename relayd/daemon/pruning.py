@@ -1,0 +1,50 @@
+"""Removes what finished matches left in the state directory, by age and by total size."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_PRUNED = {"journals": ".rlog", "damaged": ".rlog", "results": ".json"}
+_OPENING_S = 60
+"""A journal this new, with neither keys nor a result, belongs to a room that is just being opened."""
+
+
+class Pruned(NamedTuple):
+    files: int = 0
+    size_bytes: int = 0
+    kept_bytes: int = 0
+
+
+def prune(state_dir: Path, *, max_age_s: float, max_bytes: int, now: float) -> Pruned:
+    """Removes the oldest files first. It blocks, and is safe on a thread beside the relay."""
+    try:
+        finished = _finished(state_dir, now)
+    except OSError:
+        return Pruned()
+    total = kept = sum(size for _, size, _ in finished)
+    removed = 0
+    for written_at, size, path in sorted(finished):
+        if kept <= max_bytes and now - written_at <= max_age_s:
+            break
+        with suppress(OSError):
+            os.unlink(path)
+            removed, kept = removed + 1, kept - size
+    return Pruned(removed, total - kept, kept)
+
+
+def _finished(state_dir: Path, now: float) -> list[tuple[float, int, str]]:
+    """When each file was last written, its size and its path."""
+    live, concluded = (
+        {name.partition(".")[0] for name in os.listdir(state_dir / folder)} for folder in ("live", "results")
+    )
+    found = []
+    for folder, suffix in _PRUNED.items():
+        for name in os.listdir(state_dir / folder):
+            match_id, path = name.removesuffix(suffix), os.path.join(state_dir, folder, name)
+            if match_id != name and match_id not in live:
+                with suppress(FileNotFoundError):
+                    status = os.stat(path)
+                    if match_id in concluded or now - status.st_mtime > _OPENING_S:
+                        found.append((status.st_mtime, status.st_size, path))
+    return found

@@ -1,0 +1,1 @@
+"""The offline tools: reading, checking, comparing and replaying journals and captures."""
