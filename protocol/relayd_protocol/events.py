@@ -5,9 +5,9 @@ from typing import ClassVar
 
 from relayd_protocol import layouts, wire
 from relayd_protocol.codes import EndReason, ErrorCode, EventKind, Reason, Request
-from relayd_protocol.errors import DecodeError, UsageError
-from relayd_protocol.model import Desync, Event
-from relayd_protocol.options import Options, decode_options, encode_options, settle_options
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.model import INPUT, Desync, Event
+from relayd_protocol.options import Options, decode_options, encode_options
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +68,7 @@ _STARTED = wire.packer(layouts.STARTED)
 _ENDED = wire.packer(layouts.ENDED)
 _PIECE = wire.packer(layouts.PIECE)
 _ANSWER = wire.packer(layouts.ANSWER)
+_FASTEST_TICK_RATE = 1000
 _KINDS = {kind.number: kind for kind in EventKind}
 
 
@@ -126,10 +127,10 @@ def _decode(kind: EventKind, body: bytes) -> LogEvent | None:
 
 def _decode_opened(body: bytes) -> Opened:
     fields = wire.parse(layouts.OPENED, body)
-    try:
-        options = settle_options(decode_options(fields.options))
-    except UsageError as error:
-        raise DecodeError(error.message) from None
+    options = Options(**decode_options(fields.options))
+    # A later relay may widen the options' ranges, so only what no reader could follow is refused.
+    if not 1 <= options.tick_rate <= _FASTEST_TICK_RATE or INPUT.size + options.extra_bytes > 0xFF:
+        raise DecodeError("the room's tick_rate or extra_bytes is beyond what the protocol can carry")
     return Opened(fields.match_id.hex(), fields.opened_at_ms, fields.room, options)
 
 

@@ -32,7 +32,6 @@ from construct import (
     Prefixed,
     Struct,
     Switch,
-    Terminated,
     this,
 )
 
@@ -153,11 +152,21 @@ DOWN = Struct(
 GAP = Struct("first" / Int64ub, "count" / Int16ub)
 MESSAGE_PIECE = Struct("flags" / Int8ub * "1: first. 2: last.", "data" / GreedyBytes)
 MESSAGE_TARGET = Struct(_PLAYER)
-MESSAGE = _item(codes.Request, {"COMMAND": MESSAGE_PIECE, "REPORT": MESSAGE_PIECE, "KICK": MESSAGE_TARGET})
+MESSAGE = _item(
+    codes.Request,
+    {
+        "COMMAND": MESSAGE_PIECE,
+        "REPORT": MESSAGE_PIECE,
+        "KICK": MESSAGE_TARGET,
+        "HAND_OVER": GreedyRange(MESSAGE_TARGET),
+    },
+)
 MESSAGES = Struct("first" / Int32ub * "Number of the first message here.", "messages" / GreedyRange(MESSAGE))
 HASH = Struct("tick" / Int64ub, "value" / Int64ub)
 HASHES = Struct("first" / Int16ub * "Hashes sent before these, modulo 2^16.", "hashes" / GreedyRange(HASH))
-UP_ITEM = _item(codes.UpItem, {"GAPS": GreedyRange(GAP), "MESSAGES": MESSAGES, "HASHES": HASHES})
+UP_ITEM = _item(
+    codes.UpItem, {"GAPS": GreedyRange(GAP), "MESSAGES": MESSAGES, "HASHES": HASHES, "PROOF": Bytes(8)}
+)
 UP = Struct(
     _CONNECTION,
     _SEQUENCE,
@@ -254,7 +263,6 @@ DATAGRAM = Struct(
         {kind: Struct("fields" / body) for kind, body in PLAIN.items()}
         | {kind: _tagged(body) for kind, body in TAGGED.items()},
     ),
-    Terminated,
 )
 
 # The journal
@@ -283,6 +291,17 @@ CHECKPOINT_SEAT = Struct(
     "left" / _named(codes.Reason) * "0: still seated.",
     "data" / _TEXT,
 )
+CHECKPOINT_ITEM = _item(
+    codes.CheckpointItem,
+    {
+        "INPUTS": GreedyBytes,
+        "SEAT": CHECKPOINT_SEAT,
+        "UNFINISHED": GreedyBytes,
+        "REPORT": GreedyBytes,
+        "KICKED": GreedyRange(Int32ub),
+        "EVENT": EVENT,
+    },
+)
 CHECKPOINT = Struct(
     "marker" / Bytes(16),
     "records" / Int64ub * "Records before this checkpoint.",
@@ -296,5 +315,5 @@ CHECKPOINT = Struct(
     "phase" / _named(codes.Phase),
     "leader" / Int64sb * "-1: none.",
     "joins" / Int32ub * "JOINED events so far.",
-    "items" / GreedyRange(_item(codes.CheckpointItem, {"SEAT": CHECKPOINT_SEAT, "EVENT": EVENT})),
+    "items" / GreedyRange(CHECKPOINT_ITEM),
 )

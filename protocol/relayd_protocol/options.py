@@ -133,9 +133,11 @@ class Json:
 
     def decode(self, body: bytes) -> Any:
         try:
-            return json.loads(wire.text(body))
+            value = json.loads(wire.text(body))
+            self.encode(value)  # refuses NaN and lone surrogates, which `loads` lets through
         except (ValueError, RecursionError):
             raise DecodeError("metadata is not JSON") from None
+        return value
 
 
 TYPES: dict[str, tuple[int, _Type]] = {
