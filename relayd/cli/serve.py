@@ -1,45 +1,27 @@
 """`relayd serve`."""
 
-import os
-import signal
-import time
-from pathlib import Path
+from contextlib import suppress
 
 import click
-import trio
 
-from relayd.cli.common import echo_json, secret
-from relayd.core.context import Context
-from relayd.core.monitor import Monitor
-from relayd.core.policy import Policy
-from relayd.core.relay import Relay
-from relayd.core.storage.store import Store
-from relayd.daemon.disk import StateDirectory
-from relayd.daemon.loop import TickLoop
-from relayd.daemon.sockets import Sockets, bind
+from relayd.cli.common import echo_json
+from relayd.cli.setting_flags import configured
+from relayd.daemon.configuration import Configuration
 
 
 @click.command("serve")
-@click.option("--listen", multiple=True, default=["127.0.0.1:7777"])
-@click.option("--admin")
-@click.option("--state-dir", type=Path, required=True)
-@click.option("--secret-file", "secrets", type=secret, multiple=True)
-def command(listen: tuple[str, ...], admin: str, state_dir: Path, secrets: tuple[str, ...]) -> None:
-    """Run the relay."""
-    disk, monitor = StateDirectory(state_dir), Monitor()
-    sockets = Sockets(bind(listen))
-    context = Context(Policy(secrets), Store(disk, monitor), monitor, os.urandom, time.time)
-    relay = Relay(context, time.monotonic())
+@configured()
+def command(configuration: Configuration) -> None:
+    """Run the relay.
 
-    async def serve() -> None:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(TickLoop(relay, sockets).run)
-            with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-                echo_json({"listen": sockets.addresses, "admin": admin})
-                await anext(signals)
-            nursery.cancel_scope.cancel()
+    Each flag is also a RELAYD_* variable and a key of the --config file, in that order of precedence.
+    Once the relay is listening, it prints its addresses as one line of JSON.
+    """
+    from relayd.daemon.service import serve  # so that `relayd --help` does not load a web server
 
-    trio.run(serve)
-    relay.rooms.shut_down()
-    sockets.send(relay.outbox)
-    disk.close()
+    serve(configuration, _announce)
+
+
+def _announce(places: dict[str, object]) -> None:
+    with suppress(OSError):
+        echo_json(places)

@@ -1,0 +1,204 @@
+"""The routes. They run between ticks, on the same thread, so long ones work a piece at a time."""
+
+import hmac
+import json
+import re
+from collections.abc import AsyncIterator, Iterable
+from http import HTTPStatus
+from io import BufferedReader
+from typing import Any
+
+import trio
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.applications import Starlette
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from relayd.core.hosted import HostedRoom
+from relayd.daemon.admin.server import SILENCE_S
+from relayd.daemon.admin.views import room_detail, room_summary
+from relayd.daemon.metrics import scrape
+from relayd.daemon.node import Node
+from relayd_protocol import limits
+from relayd_protocol.codes import ErrorCode
+from relayd_protocol.errors import RelayError, check_int, check_text, invalid
+
+BODY_BYTES = 16 * 1024
+_CHUNK_BYTES = 64 * 1024
+_OPEN_PATHS = ("/health/live", "/health/ready", "/metrics")
+_STATUSES = {ErrorCode.ROOM_NOT_FOUND: 404, ErrorCode.ROOM_EXISTS: 409}
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.+)"  # a room id may hold slashes and line breaks
+
+
+register_url_convertor("text", _AnyText())
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, code: str, message: str, headers: Any = None) -> None:
+        self.response = JSONResponse({"code": code, "message": message}, status, headers)
+
+
+def admin_app(node: Node) -> ASGIApp:
+    api = _Api(node)
+    routes = [
+        Route("/health/live", api.live),
+        Route("/health/ready", api.ready),
+        Route("/metrics", api.metrics),
+        Route("/v1/rooms", api.rooms),
+        Route("/v1/rooms/{id:text}", api.room, methods=["GET", "PUT", "DELETE"]),
+        Route("/v1/rooms/{id:text}/kick", api.kick, methods=["POST"]),
+        Route("/v1/matches/{match_id}/result", api.result),
+        Route("/v1/matches/{match_id}/journal", api.journal),
+        Route("/v1/drain", api.drain, methods=["POST", "DELETE"]),
+    ]
+    app = Starlette(
+        routes=routes,
+        middleware=[Middleware(_require_token, node)],
+        exception_handlers=dict.fromkeys((Refusal, RelayError, HTTPException, OSError), _refuse),
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+def _require_token(app: ASGIApp, node: Node) -> ASGIApp:
+    """Every path that is not named as open, so that a new route cannot be left open by mistake."""
+
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        allowed = scheme.lower() == b"bearer" and hmac.compare_digest(
+            token.strip(), node.admin_token.encode()
+        )
+        if allowed or scope["path"] in _OPEN_PATHS:
+            await app(scope, receive, send)
+        else:
+            message = "this route needs the admin token, as Authorization: Bearer TOKEN"
+            refusal = Refusal(401, ErrorCode.AUTH_FAILED, message, {"www-authenticate": "Bearer"})
+            await refusal.response(scope, receive, send)
+
+    return guarded
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    match error:
+        case Refusal():
+            return error.response
+        case RelayError():
+            status = 503 if error.retryable else _STATUSES.get(error.code, 400)
+            return Refusal(status, error.code, error.message).response
+        case HTTPException():
+            message = f"there is no route {request.method} {request.scope['path']!r:.100}"
+            return Refusal(
+                error.status_code, HTTPStatus(error.status_code).name, message, error.headers
+            ).response
+    return Refusal(503, ErrorCode.UNAVAILABLE, f"the relay cannot read its files: {error}").response
+
+
+class _Api:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    async def live(self, request: Request) -> Response:
+        return JSONResponse({"live": True})
+
+    async def ready(self, request: Request) -> Response:
+        problems = self._node.problems()
+        return JSONResponse({"ready": not problems, "problems": problems}, 503 if problems else 200)
+
+    async def metrics(self, request: Request) -> Response:
+        return Response(
+            b"".join(await _between_ticks(scrape(self._node))), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        )
+
+    async def rooms(self, request: Request) -> Response:
+        rooms = await _between_ticks(
+            json.dumps(room_summary(each)).encode() for each in self._node.rooms.live()
+        )
+        return Response(b'{"rooms": [%s]}' % b", ".join(rooms), media_type="application/json")
+
+    async def room(self, request: Request) -> Response:
+        if request.method == "PUT":
+            room_id = check_text("the room id", request.path_params["id"], limits.ROOM_ID_BYTES)
+            address = await self._node.place_room(room_id, await _json_object(request))
+            return JSONResponse({"id": room_id, "address": address})
+        hosted = self._hosted(request)
+        if request.method == "DELETE":
+            self._node.close_room(hosted)
+        return JSONResponse(room_detail(hosted))
+
+    async def kick(self, request: Request) -> Response:
+        player = check_int("player", (await _json_object(request)).get("player"), 0, limits.U32)
+        self._node.kick(hosted := self._hosted(request), player)
+        return JSONResponse(room_detail(hosted))
+
+    async def result(self, request: Request) -> Response:
+        file = await self._open(request, "results/{}.json", "result")
+        return StreamingResponse(_chunks(file), media_type="application/json")
+
+    async def journal(self, request: Request) -> Response:
+        file = await self._open(request, "journals/{}.rlog", "journal")
+        headers = {"content-disposition": f'attachment; filename="{request.path_params["match_id"]}.rlog"'}
+        return StreamingResponse(_chunks(file), media_type="application/octet-stream", headers=headers)
+
+    async def drain(self, request: Request) -> Response:
+        node = self._node
+        node.set_draining(request.method == "POST")
+        rooms = len(node.rooms.live())
+        return JSONResponse({"draining": node.rooms.draining, "rooms": rooms, "left_s": node.drain_left_s()})
+
+    def _hosted(self, request: Request) -> HostedRoom:
+        if hosted := self._node.rooms.get(request.path_params["id"]):
+            return hosted
+        raise RelayError(
+            ErrorCode.ROOM_NOT_FOUND, f"this node has no room {request.path_params['id']!r:.100}"
+        )
+
+    async def _open(self, request: Request, name: str, noun: str) -> BufferedReader:
+        match_id = request.path_params["match_id"]
+        if not re.fullmatch("[0-9a-f]{32}", match_id):
+            raise invalid("a match id is 32 lower-case hex digits")
+        path = self._node.disk.root / name.format(match_id)
+        try:
+            return await trio.to_thread.run_sync(lambda: path.open("rb"))
+        except FileNotFoundError:
+            raise Refusal(404, "NOT_FOUND", f"this node has no {noun} for match {match_id}") from None
+
+
+async def _between_ticks(pieces: Iterable[bytes]) -> list[bytes]:
+    done = []
+    for piece in pieces:
+        done.append(piece)
+        await trio.lowlevel.checkpoint()
+    return done
+
+
+async def _chunks(file: BufferedReader) -> AsyncIterator[bytes]:
+    with file:
+        while chunk := await trio.to_thread.run_sync(file.read, _CHUNK_BYTES):
+            yield chunk
+
+
+async def _json_object(request: Request) -> dict[str, Any]:
+    """An empty body stands for an empty object."""
+    body = b""
+    try:
+        with trio.fail_after(SILENCE_S):
+            async for chunk in request.stream():
+                if len(body := body + chunk) > BODY_BYTES:
+                    raise Refusal(413, ErrorCode.INVALID_PAYLOAD, f"the body has over {BODY_BYTES} bytes")
+    except (trio.TooSlowError, ClientDisconnect):
+        raise Refusal(408, ErrorCode.INVALID_PAYLOAD, f"the body did not arrive in {SILENCE_S} s") from None
+    try:
+        value = json.loads(body or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise invalid(f"the body is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise invalid("the body must be a JSON object")
+    return value

@@ -1,0 +1,108 @@
+"""Hypercorn behind an accept loop that bounds what HTTP clients can take from the ticks."""
+
+import logging
+import os
+import socket
+from contextlib import suppress
+from typing import Any, cast
+
+import trio
+from hypercorn.app_wrappers import ASGIWrapper
+from hypercorn.config import Config
+from hypercorn.trio.tcp_server import TCPServer
+from hypercorn.trio.worker_context import WorkerContext
+from hypercorn.typing import ConnectionState
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from relayd.core.monitor import Monitor
+from relayd_protocol.address import split_address
+
+CONNECTIONS = 64
+SILENCE_S = 5
+"""How long a client may take over its headers, or leave an answer unread."""
+_GRACE_S = 1
+"""A connection younger than this is not closed to make room."""
+_GAP_S = 0.004
+"""Between new connections, and between requests."""
+
+
+def listen(address: str) -> socket.socket:
+    family, _, _, _, local = socket.getaddrinfo(*split_address(address), type=socket.SOCK_STREAM)[0]
+    listener = socket.create_server(local, family=family, backlog=1024)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, SILENCE_S * 1000)
+    listener.setblocking(False)
+    return listener
+
+
+class AdminServer:
+    def __init__(self, app: ASGIApp, listener: socket.socket, monitor: Monitor) -> None:
+        self._app = app
+        self._listener = listener
+        self._monitor = monitor
+        self._config = Config()
+        self._config.errorlog = logging.getLogger("hypercorn")
+        self._config.keep_alive_timeout = SILENCE_S
+        self._config.h2_max_concurrent_streams = 4
+        self._config.include_server_header = False
+        self._opened_at: dict[trio.SocketStream, float] = {}
+        self._next_request_at = 0.0
+        self._spare: int | None = None
+        """A descriptor to give up when there are no others, so that health can still say so."""
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            try:
+                while True:
+                    self._keep_spare()
+                    await trio.lowlevel.wait_readable(self._listener)
+                    if stream := self._accept():
+                        self._opened_at[stream] = trio.current_time()
+                        nursery.start_soon(self._serve, stream)
+                    await trio.sleep(_GAP_S)
+            finally:
+                # Hypercorn shields its writes from cancellation.
+                for stream in self._opened_at:
+                    _hang_up(stream)
+
+    def _accept(self) -> trio.SocketStream | None:
+        if len(self._opened_at) < CONNECTIONS:
+            try:
+                return trio.SocketStream(trio.socket.from_stdlib_socket(self._listener.accept()[0]))
+            except (BlockingIOError, ConnectionError):
+                return None
+            except OSError:
+                if self._spare is not None:
+                    os.close(self._spare)
+                    self._spare = None
+                    return self._accept()
+        oldest = next(iter(self._opened_at), None)
+        if oldest and trio.current_time() - self._opened_at[oldest] > _GRACE_S:
+            _hang_up(oldest)
+        return None
+
+    def _keep_spare(self) -> None:
+        if self._spare is None:
+            with suppress(OSError):
+                self._spare = os.dup(self._listener.fileno())
+
+    async def _serve(self, stream: trio.SocketStream) -> None:
+        app = ASGIWrapper(cast(Any, self._paced))
+        try:
+            await TCPServer(app, self._config, WorkerContext(None), ConnectionState({}), cast(Any, stream))
+        except Exception as error:
+            self._monitor.log("warning", "admin_connection_failed", exc_info=error)
+        finally:
+            stream.socket.close()
+            del self._opened_at[stream]
+            self._keep_spare()
+
+    async def _paced(self, scope: Scope, receive: Receive, send: Send) -> None:
+        turn_at = max(self._next_request_at, trio.current_time())
+        self._next_request_at = turn_at + _GAP_S
+        await trio.sleep_until(turn_at)
+        await self._app(scope, receive, send)
+
+
+def _hang_up(stream: trio.SocketStream) -> None:
+    with suppress(OSError):
+        stream.socket.shutdown(socket.SHUT_RDWR)

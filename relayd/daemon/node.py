@@ -1,0 +1,163 @@
+"""One running relay, and what an operator can ask of it."""
+
+import os
+import resource
+import secrets
+import shutil
+import time
+from collections.abc import Callable
+from typing import Any
+
+from relayd.core.context import Context
+from relayd.core.hosted import HostedRoom
+from relayd.core.policy import Policy
+from relayd.core.relay import Relay
+from relayd.core.storage.store import Store
+from relayd.daemon.configuration import Configuration, Secrets
+from relayd.daemon.disk import StateDirectory
+from relayd.daemon.histogram import TickHistograms
+from relayd.daemon.logs import Log
+from relayd.daemon.loop import TickLoop
+from relayd.daemon.sockets import Sockets
+from relayd.secret_file import read_secret
+from relayd_protocol.address import join_address, split_address
+from relayd_protocol.codes import EndReason, ErrorCode, Reason
+from relayd_protocol.errors import RelayError, invalid
+from relayd_protocol.options import settle_options
+
+PROBLEMS = ("draining", "disk", "descriptors")
+_LOW_DISK_BYTES = 1 << 20
+_RESERVED_DESCRIPTORS = 256
+"""Not for rooms, which hold one each: for resume keys, results, files being synced and admin clients."""
+
+
+class Node:
+    def __init__(
+        self,
+        configuration: Configuration,
+        given: Secrets,
+        disk: StateDirectory,
+        sockets: Sockets,
+        log: Log,
+        on_turn: Callable[[float], None],
+    ) -> None:
+        """Recovers the rooms in the state directory."""
+        self.settings = settings = configuration.settings
+        self.disk, self.sockets, self.log = disk, sockets, log
+        self.address = _advertised(settings.advertise, sockets.addresses[0])
+        self._descriptors = _raise_descriptor_limit()
+        self._room_descriptors = self._descriptors - min(_RESERVED_DESCRIPTORS, self._descriptors // 2)
+        self.policy = Policy(
+            audience=settings.audience,
+            region=settings.region,
+            option_ceilings=dict(settings.option_ceiling),
+            max_player_ticks=settings.max_player_ticks,
+            max_rooms=min(settings.max_rooms, self._room_descriptors),
+            handshakes_per_s=settings.handshakes_per_s,
+            handshake_burst=settings.handshake_burst,
+            datagrams_per_s=settings.datagrams_per_s,
+        )
+        self.use_secrets(given)
+        self.store = Store(disk, log, outbox=bool(settings.results_url))
+        self.relay = Relay(Context(self.policy, self.store, log, os.urandom, time.time), time.monotonic())
+        self.rooms = self.relay.rooms
+        self.ticks = TickHistograms()
+        self.loop = TickLoop(self.relay, sockets, self.ticks.observe, on_turn)
+        self.result_backlog = 0
+        self.drain_began_at: float | None = None
+
+    # Secrets
+
+    def use_secrets(self, given: Secrets) -> None:
+        admin_token = given.admin_token or self._kept_secret("admin-token")
+        results = given.results or given.tickets
+        if self.settings.results_url and not results:
+            results = (self._kept_secret("results-secret"),)
+        self.policy.secrets, self.results_secrets, self.admin_token = given.tickets, results, admin_token
+
+    def _kept_secret(self, name: str) -> str:
+        # A power cut can leave a new file empty.
+        if not self.disk.exists(name) or not self.disk.load(name):
+            self.disk.save(name, f"{secrets.token_hex(32)}\n".encode())
+        return read_secret(self.disk.root / name)
+
+    # Health
+
+    def unrecoverable_rooms(self) -> int:
+        return sum(hosted.room.log.journal.broken for hosted in self.rooms.live())
+
+    def problems(self) -> dict[str, str]:
+        """Why new rooms should go elsewhere: a sentence for each of PROBLEMS that holds."""
+        found = {}
+        if self.rooms.draining:
+            found["draining"] = "the relay is draining"
+        if broken := self.unrecoverable_rooms():
+            found["disk"] = f"the disk refused the journals of {broken} live rooms, which a restart would end"
+        elif self.store.unsaved or self._disk_is_full():
+            found["disk"] = "the state directory's disk is full, or refuses writes"
+        if len(self.rooms.by_match) >= self._room_descriptors or not self._can_open_files():
+            found["descriptors"] = "no file descriptors are left for new rooms"
+        return found
+
+    def _disk_is_full(self) -> bool:
+        try:
+            return shutil.disk_usage(self.disk.root).free < _LOW_DISK_BYTES
+        except OSError:
+            return True
+
+    def _can_open_files(self) -> bool:
+        try:
+            os.close(os.dup(self.sockets.fileno()))
+        except OSError:
+            return False
+        return True
+
+    # What an operator does
+
+    async def place_room(self, room_id: str, given: Any) -> str:
+        """Opens the room unless it is open already, with the same options. Returns its node's address."""
+        options = settle_options(given, self.policy.option_ceilings)
+        if not (hosted := self.rooms.get(room_id)):
+            self.rooms.open(room_id, options, time.monotonic())
+            self.loop.wake()
+        elif hosted.options != options:
+            raise RelayError(ErrorCode.ROOM_EXISTS, "a room with this id exists already, with other options")
+        return self.address
+
+    def close_room(self, hosted: HostedRoom) -> None:
+        hosted.room.end(EndReason.CLOSED)
+        self._wake(hosted)
+
+    def kick(self, hosted: HostedRoom, player: int) -> None:
+        if player not in hosted.state.seats:
+            raise invalid(f"player {player} has no seat in this room")
+        hosted.room.seats.vacate(player, Reason.KICKED)
+        self._wake(hosted)
+
+    def _wake(self, hosted: HostedRoom) -> None:
+        self.rooms.wake(hosted, time.monotonic())
+        self.loop.wake()
+
+    def set_draining(self, draining: bool) -> None:
+        if draining != self.rooms.draining:
+            self.rooms.draining = draining
+            self.drain_began_at = time.monotonic() if draining else None
+            self.log.log(
+                "info", "drain_began" if draining else "drain_cancelled", rooms=len(self.rooms.live())
+            )
+
+    def drain_left_s(self) -> float | None:
+        if self.drain_began_at is None:
+            return None
+        return max(0, self.drain_began_at + self.settings.drain_deadline_s - time.monotonic())
+
+
+def _advertised(advertise: str | None, listener: str) -> str:
+    host, port = split_address(advertise or listener)
+    return join_address(host, port or split_address(listener)[1])
+
+
+def _raise_descriptor_limit() -> int:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return most

@@ -1,0 +1,172 @@
+"""The life of the process: start, run every task beside the tick loop, obey signals, and stop."""
+
+import gc
+import signal
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
+from importlib.metadata import version
+
+import trio
+
+from relayd.daemon.admin.routes import admin_app
+from relayd.daemon.admin.server import AdminServer
+from relayd.daemon.configuration import ConfigError, Configuration, configure
+from relayd.daemon.logs import Log
+from relayd.daemon.node import Node
+from relayd.daemon.pruning import prune
+from relayd.daemon.settings import FILE, SETTINGS
+from relayd.daemon.startup import open_node
+from relayd.daemon.systemd import Notifier
+from relayd.secret_file import SecretFileError
+from relayd_protocol.address import join_address
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_CHECK_EVERY_S = 0.5
+_SETTLE_S = 1.5
+"""A drained node stays this long, for the last result to reach the outbox and be counted."""
+_STOP_S = 5
+_PRUNE_EVERY_S = 60
+
+
+def serve(configuration: Configuration, on_ready: Callable[[dict[str, object]], None]) -> None:
+    """Returns once the relay has stopped in good order. Raises ConfigError if it cannot start."""
+    # Held back until the service listens, and ignored once it is saving the rooms.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    log, notifier = Log(configuration.settings.log_format, configuration.settings.log_level), Notifier()
+    try:
+        node, listener = open_node(configuration, log, notifier.feed_watchdog)
+        trio.run(_Service(configuration, node, listener, notifier).run, on_ready)
+        node.disk.close()
+        log.log("info", "stopped")
+    finally:
+        log.close()
+
+
+class _Service:
+    def __init__(
+        self, configuration: Configuration, node: Node, listener: socket.socket, notifier: Notifier
+    ) -> None:
+        self._configuration = configuration
+        self._node = node
+        self._log = node.log
+        self._notifier = notifier
+        self._admin = join_address(*listener.getsockname()[:2])
+        self._tasks: list[Callable[[], Awaitable[None]]] = [
+            node.loop.run,
+            AdminServer(admin_app(node), listener, node.log).run,
+            self._watch,
+            self._prune,
+        ]
+        if url := node.settings.results_url:
+            from relayd.daemon.results import Courier  # httpx is worth its memory only here
+
+            self._tasks.append(Courier(node, url).run)
+        self._stop = trio.Event()
+
+    async def run(self, on_ready: Callable[[dict[str, object]], None]) -> None:
+        node = self._node
+        with trio.open_signal_receiver(*_SIGNALS) as signals:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._obey, signals)
+                for task in self._tasks:
+                    nursery.start_soon(task)
+                # What start-up made lives for good, so the collector need never walk it.
+                gc.freeze()
+                self._announce(on_ready)
+                await self._stop.wait()
+                self._notifier.send("STOPPING=1", "STATUS=saving the rooms")
+                self._log.log("info", "stopping", rooms=len(node.rooms.live()))
+                nursery.cancel_scope.cancel()
+        node.store.tidy(time.time())
+        node.rooms.shut_down()
+        node.sockets.send(node.relay.outbox)
+
+    def _announce(self, on_ready: Callable[[dict[str, object]], None]) -> None:
+        node = self._node
+        places: dict[str, object] = {"listen": node.sockets.addresses, "admin": self._admin}
+        self._log.log(
+            "info",
+            "started",
+            version=version("relayd"),
+            **places,
+            mode="tickets" if node.policy.secrets else "open",
+            state_dir=str(node.disk.root),
+            max_rooms=node.policy.max_rooms,
+        )
+        self._notifier.send("READY=1", self._status(node.problems()))
+        on_ready(places)
+
+    async def _obey(self, signals: AsyncIterator[int]) -> None:
+        node, may_drain = self._node, self._node.settings.drain_on_sigterm
+        async for number in signals:
+            if number == signal.SIGHUP:
+                await self._reload()
+            elif number == signal.SIGTERM and may_drain:
+                may_drain = False
+                node.set_draining(True)
+                patience_us = int((node.settings.drain_deadline_s + _STOP_S) * 1e6)
+                self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={patience_us}")
+            else:
+                self._stop.set()
+
+    async def _reload(self) -> None:
+        """Takes all of the new secrets, or none."""
+        node, old = self._node, self._configuration
+        try:
+            new = await trio.to_thread.run_sync(configure, old.flags, old.file, abandon_on_cancel=True)
+            secrets = await trio.to_thread.run_sync(new.read_secrets, abandon_on_cancel=True)
+            if node.policy.secrets and not secrets.tickets:
+                raise new.error("secret_file", "no secret is left, and a reload never turns tickets off")
+            node.use_secrets(secrets)
+        except (ConfigError, SecretFileError, OSError) as error:
+            self._log.count("reloads", "failed")
+            self._log.log("error", "reload_failed", cause=str(error))
+            return
+        self._log.count("reloads", "ok")
+        self._log.log("info", "reloaded", secrets=len(secrets.tickets))
+        changed = [key for key in SETTINGS if getattr(new.settings, key) != getattr(old.settings, key)]
+        if waiting := [key for key in changed if SETTINGS[key].kind is not FILE]:
+            self._log.log("warning", "restart_needed", settings=waiting)
+
+    async def _watch(self) -> None:
+        """Reports changes of health, and ends a drain."""
+        node, known, said = self._node, dict[str, str](), ""
+        busy_at = trio.current_time()
+        while True:
+            await trio.sleep(_CHECK_EVERY_S)
+            self._log.tidy()
+            problems = node.problems()
+            for name in problems.keys() - known.keys():
+                self._log.log("warning", "problem", problem=name, cause=problems[name])
+            for name in known.keys() - problems.keys():
+                self._log.log("info", "problem_over", problem=name)
+            known = problems
+            if (status := self._status(problems)) != said:
+                self._notifier.send(said := status)
+            if not node.rooms.draining or node.rooms.live() or node.rooms.connections or node.result_backlog:
+                busy_at = trio.current_time()
+            if node.drain_left_s() == 0 or trio.current_time() - busy_at > _SETTLE_S:
+                self._stop.set()
+
+    async def _prune(self) -> None:
+        settings = self._node.settings
+        max_age_s, max_bytes = settings.journal_max_age_days * 86400, int(settings.journal_max_total_mb * 1e6)
+        while True:
+            job = partial(
+                prune, settings.state_dir, max_age_s=max_age_s, max_bytes=max_bytes, now=time.time()
+            )
+            pruned = await trio.to_thread.run_sync(job, abandon_on_cancel=True)
+            if pruned.files:
+                self._log.count("pruned_files", amount=pruned.files)
+                self._log.log("info", "pruned", files=pruned.files, size_bytes=pruned.size_bytes)
+            await trio.sleep(_PRUNE_EVERY_S)
+
+    def _status(self, problems: dict[str, str]) -> str:
+        rooms = self._node.rooms
+        load = f"STATUS=rooms: {len(rooms.live())}, connections: {len(rooms.connections)}"
+        return "; ".join([load, *problems.values()])

@@ -1,0 +1,50 @@
+"""Takes hold of the ports and the state directory, and says which setting is at fault when it cannot."""
+
+import os
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from relayd.daemon.admin.server import listen
+from relayd.daemon.configuration import Configuration
+from relayd.daemon.disk import StateDirectory, StateDirectoryBusy
+from relayd.daemon.logs import Log
+from relayd.daemon.node import Node
+from relayd.daemon.sockets import Sockets, bind
+from relayd.daemon.systemd import passed_sockets
+from relayd.secret_file import SecretFileError
+from relayd_protocol.address import join_address
+
+
+def open_node(
+    configuration: Configuration, log: Log, on_turn: Callable[[float], None]
+) -> tuple[Node, socket.socket]:
+    """Returns the node and the admin listener. No journal is touched until all else has succeeded."""
+    settings, secrets = configuration.settings, configuration.read_secrets()
+    if not (udp := passed_sockets()):
+        configuration.check_exposure(settings.listen)
+        with _blame(configuration, "listen", "cannot listen on UDP"):
+            udp = bind(settings.listen)
+    sockets = Sockets(udp)
+    configuration.check_exposure(sockets.addresses)
+    with _blame(configuration, "state_dir", "cannot use", str(settings.state_dir)):
+        disk = StateDirectory(settings.state_dir)
+    with _blame(configuration, "admin", "cannot listen on TCP", settings.admin):
+        listener = listen(settings.admin)
+    with _blame(configuration, "state_dir", "cannot use", str(settings.state_dir)):
+        node = Node(configuration, secrets, disk, sockets, log, on_turn)
+    # Only `relayd ctl` reads it, and a full disk must not keep the matches from going on.
+    with suppress(OSError):
+        disk.save("admin-address", f"{join_address(*listener.getsockname()[:2])}\n".encode())
+    return node, listener
+
+
+@contextmanager
+def _blame(configuration: Configuration, key: str, failure: str, subject: str = "") -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise configuration.error(key, f"{failure} {error.filename or subject}: {cause}") from None
+    except (StateDirectoryBusy, SecretFileError, UnicodeError) as error:
+        raise configuration.error(key, error) from None
