@@ -10,6 +10,7 @@ import math
 import time
 import traceback
 import weakref
+from collections import Counter
 from contextlib import suppress
 from random import Random
 
@@ -20,7 +21,7 @@ from relayd.testing import Link, Simulator
 from relayd_protocol.journal import split_record
 from relayd_protocol.state import RoomState
 
-CHAOS_S = 6
+MOVES = 40
 SECRET = "a secret that only the simulator knows"
 HEALED = Link(rtt_ms=40)
 GONE = ("closed", "ended")
@@ -32,7 +33,6 @@ EXPECTED_ERRORS = {
     *("ROOM_FULL", "MATCH_STARTED", "SEAT_TAKEN", "ROOM_NOT_FOUND", "ROOM_CLOSED"),
     *("KICKED", "REPLACED", "RECONNECT_FAILED", "NETWORK_ERROR"),
 }
-DISASTER_ERRORS = {"HISTORY_LOST", "SERVER_FULL"}
 
 
 class Game:
@@ -126,13 +126,14 @@ class Chaos:
             "offline_after_s": random.choice((0.5, 1, 3)),
             "grace_s": random.choice((0, 2, 20, 20)),
             "empty_timeout_s": random.choice((0, 10, 10, 10)),
+            "lobby_timeout_s": 60,
             "max_pause_s": 1,
             "result_wait_s": 1,
             "spectator_delay_s": random.choice((0, 1)),
         }
         self.games = []
         self.may_desync = random.random() < 0.2
-        self.may_lose_history = False
+        self.expected_errors = set(EXPECTED_ERRORS)
         self.hosted = weakref.WeakSet()
         self._tell = tell
         self._started_at = self.net.now
@@ -141,7 +142,7 @@ class Chaos:
     def run(self):
         for _ in range(3):
             self.join(None)
-        while self.net.now < self._started_at + CHAOS_S:
+        for _ in range(MOVES):
             self.net.run(self.random.expovariate(8))
             self.hosted.update(self.net.relay.core.rooms.live() if self.net.relay.core else ())
             move = self.random.choices(list(self._moves), list(self._moves.values()))[0]
@@ -228,6 +229,7 @@ class Chaos:
         relay = self.net.relay
         if self.random.random() < 0.3:
             relay.disk.bytes_until_crash = self.random.randint(1, 400)
+            self.expected_errors.add("AUTH_FAILED")  # a ticket is spent before its seat is saved
         else:
             self.random.choice((relay.kill, relay.stop))()
         self.soon(relay.start, longest_s=1)
@@ -237,7 +239,7 @@ class Chaos:
 
     def wreck(self, _):
         """A power cut or a full disk, after which a match may be lost but must never fork."""
-        self.may_lose_history = True
+        self.expected_errors |= {"HISTORY_LOST", "SERVER_FULL"}
         relay = self.net.relay
         if self.random.random() < 0.5:
             relay.disk.free_bytes = self.random.randint(0, 400)
@@ -267,8 +269,7 @@ class Chaos:
     def depart(self):
         for game in self.games:
             error = game.client.error
-            expected = EXPECTED_ERRORS | (DISASTER_ERRORS if self.may_lose_history else set())
-            assert not error or error.code in expected, self.describe(game)
+            assert not error or error.code in self.expected_errors, self.describe(game)
             self.random.choice((game.client.leave, game.client.close))()
         rooms = self.net.relay.core.rooms
         self.hosted.update(rooms.live())
@@ -286,7 +287,7 @@ class Chaos:
             assert ticks == list(range(game.from_tick, game.from_tick + len(ticks))), self.describe(game)
             for frame in game.frames:
                 assert seen.setdefault((game.client.match.id, frame.tick), frame) == frame, "the log forked"
-        if self.may_lose_history:
+        if "HISTORY_LOST" in self.expected_errors:
             return
         match_ids = [name.removesuffix(".rlog") for name in disk.names("journals")]
         # A crash while a room opens leaves a journal with no record, and nobody who has heard of the room.
@@ -308,7 +309,7 @@ class Chaos:
 @click.option("--verbose", is_flag=True, help="Print every move, and the relay's log after a failure.")
 def main(seeds, first, crashes, verbose):
     gc.freeze()  # each seed collects garbage, and need not walk the imports
-    failed = 0
+    failed, tally = 0, Counter()
     for done, seed in enumerate(range(first, first + seeds), 1):
         chaos = Chaos(seed, crashes, print if verbose else lambda line: None)
         try:
@@ -317,8 +318,14 @@ def main(seeds, first, crashes, verbose):
             failed += 1
             print(*chaos.net.relay.monitor.lines if verbose else (), traceback.format_exc(-3), sep="\n")
             print(f"FAILED: tools/seeds.py --first {seed} --seeds 1 --verbose" + " --crashes" * crashes)
+        tally.update(chaos.net.relay.monitor.counts)
         if done % 500 == 0 or done == seeds:
             print(f"{done} seeds, {failed} failed, {time.process_time():.0f} s of CPU", flush=True)
+    for topic in ("joins", "resumes", "requests", "matches", "recoveries", "inputs"):
+        print(
+            f"{topic}:",
+            ", ".join(f"{n} {label}" for (name, label), n in tally.most_common() if name == topic),
+        )
     raise SystemExit(failed > 0)
 
 

@@ -163,6 +163,8 @@ class RoomState:
     def _apply_seat_event(self, event: Event) -> None:
         match event.kind:
             case EventKind.JOINED:
+                if event.player in self.seats:
+                    raise DecodeError(f"player {event.player} joins, and has a seat already")
                 earlier = self.departed.pop(event.player, None)
                 report = earlier.report if earlier else None
                 self.seats[event.player] = SeatState(event.player, self.joins, event.data, report=report)
@@ -180,7 +182,7 @@ class RoomState:
             case EventKind.OFFLINE | EventKind.ONLINE:
                 self._seat(event.player).online = event.kind is EventKind.ONLINE
             case EventKind.LEADER:
-                self.leader = event.player
+                self.leader = self._seat(event.player).player
             case EventKind.READY:
                 self._seat(event.player).ready = True
             case EventKind.LOADED:

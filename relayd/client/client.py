@@ -1,25 +1,23 @@
 """`relayd.Client`: what a game calls."""
 
-from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from typing import Any, Self
 
 from relayd.client.core.credentials import read_credentials
 from relayd.client.core.session import Session
-from relayd.client.core.views import ClientStats, Notice, RosterEntry, State
+from relayd.client.core.views import Notice, State
+from relayd.client.driver import Driver
+from relayd.client.status import Status
 from relayd.client.transport import Transport, UdpTransport
 from relayd_protocol import limits
 from relayd_protocol.codes import ErrorCode, Request, Role
 from relayd_protocol.errors import RelayError, UsageError, check_int, invalid
-from relayd_protocol.model import Frame, Input, Match, Result
-from relayd_protocol.options import Options
+from relayd_protocol.model import Frame, Input
 
-_LONGEST_POLL_GAP_S = 0.2
-_POLL_GAP_EASE = 0.02
 _LEAVING_STEP_S = 0.005
 
 
-class Client:
+class Client(Status):
     """A place in a room on a relay. It has no thread: all network work happens in `poll` and `pump`.
 
     A wrong argument raises UsageError. Whatever else ends the stay closes the client and sets `error`.
@@ -39,15 +37,9 @@ class Client:
         from_tick: int = 0,
         transport: Transport | None = None,
     ) -> None:
-        self._transport = transport = transport or UdpTransport()
-        self._session = Session(transport.random_bytes, check_int("from_tick", from_tick, 0, limits.U64))
-        self._replica = self._session.replica
-        self._closed = False
-        self._punctual = False
-        """Whether whoever drives this client is back by the session's deadline, as a game's loop is not."""
-        self._pumped_at = transport.now()
-        self._poll_gap_s = 0.0
-        self._traffic: Counter[str] = Counter()
+        transport = transport or UdpTransport()
+        session = Session(transport.random_bytes, check_int("from_tick", from_tick, 0, limits.U64))
+        super().__init__(Driver(transport, session))
         try:
             credentials = read_credentials(
                 transport.random_bytes(16),
@@ -63,9 +55,9 @@ class Client:
         except UsageError:
             raise
         except RelayError as error:
-            self._session.stop(error)
+            session.stop(error)
         else:
-            self._session.start(credentials)
+            session.start(credentials)
             self.pump()
 
     # The loop
@@ -74,27 +66,12 @@ class Client:
         """Does the network work that is due, and returns the next frames. It never blocks."""
         check_int("max_frames", max_frames, 0, limits.U64)
         self.pump()
-        return self._replica.take_frames(max_frames, paced, self._pumped_at)
+        return self._replica.take_frames(max_frames, paced, self._driver.pumped_at)
 
     def pump(self) -> None:
         """The network work alone, for a loading screen."""
         self._check_not_closed()
-        session, transport, traffic = self._session, self._transport, self._traffic
-        now = transport.now()
-        gap_s, self._pumped_at = min(now - self._pumped_at, _LONGEST_POLL_GAP_S), now
-        self._poll_gap_s = 0.0 if self._punctual else max(gap_s, self._poll_gap_s - _POLL_GAP_EASE * gap_s)
-        for data, address in transport.receive():
-            traffic["datagrams_received"] += 1
-            traffic["bytes_received"] += len(data)
-            session.receive(data, address, now)
-        session.handle_timer(now, now + self._poll_gap_s)
-        for data, address in session.datagrams:
-            traffic["datagrams_sent"] += 1
-            traffic["bytes_sent"] += len(data)
-            transport.send(data, address)
-        session.datagrams.clear()
-        if not session.active:
-            transport.close()
+        self._driver.pump()
 
     def notices(self) -> list[Notice]:
         """What has happened since the last call. Only the newest 4,096 are kept."""
@@ -195,30 +172,20 @@ class Client:
 
     def leave(self) -> None:
         """Gives the seat up, once what is queued has been sent. Blocks for under 5 s."""
-        while self._go_on_leaving():
-            self._transport.sleep(_LEAVING_STEP_S)
-
-    def _go_on_leaving(self) -> bool:
-        if not self._closed:
-            self._session.leave(self._transport.now())
-            self.pump()
-        if not self._session.active:
-            self.close()
-        return not self._closed
+        while self._driver.go_on_leaving():
+            self._driver.transport.sleep(_LEAVING_STEP_S)
 
     def close(self) -> None:
         """Stops at once. The seat is held for `grace_s`, for a client that has `resume_token`."""
-        self._closed = True
-        self._session.stop()
-        self._transport.close()
+        self._driver.close()
 
     def _check_not_closed(self) -> None:
-        if self._closed:
+        if self._driver.closed:
             raise UsageError(ErrorCode.INVALID_PHASE, "the client is closed")
 
     def _check_usable(self) -> None:
         self._check_not_closed()
-        if error := self._session.error:
+        if error := self.error:
             raise UsageError(error.code, f"the client is closed: {error.message}")
 
     def __enter__(self) -> Self:
@@ -245,7 +212,7 @@ class Client:
         """`leave`, without blocking other tasks."""
         import trio
 
-        while self._go_on_leaving():
+        while self._driver.go_on_leaving():
             await trio.sleep(_LEAVING_STEP_S)
 
     def __aiter__(self) -> AsyncIterator[Frame]:
@@ -256,102 +223,11 @@ class Client:
         from relayd.client.waiting import wait_for_work
 
         while True:
-            await wait_for_work(self._transport, 0.0 if self._replica.frames else self._session.deadline)
-            self._punctual = True
-            if not self._closed and (frames := self.poll(1)):
+            await wait_for_work(self._driver)
+            self._driver.punctual = True
+            if not self._driver.closed and (frames := self.poll(1)):
                 return frames[0]
             if self.error:
                 raise self.error
             if self.state in (State.ENDED, State.CLOSED):
                 raise StopAsyncIteration
-
-    # What the client knows now
-
-    @property
-    def state(self) -> State:
-        replica = self._replica
-        if self._closed or self.error:
-            return State.CLOSED
-        if replica.state.ended:
-            return State.RUNNING if replica.frames else State.ENDED
-        if not replica.state.opened or (self.role is Role.PLAYER and not replica.seat):
-            return State.CONNECTING
-        return State.RESUMING if self._session.joining else State(replica.state.phase.value)
-
-    @property
-    def error(self) -> RelayError | None:
-        error, result = self._session.error, self.result
-        if result and result.reason.aborted:
-            return RelayError(ErrorCode.ROOM_CLOSED, f"the room was closed: {result.reason}")
-        if error and error.code is ErrorCode.NETWORK_ERROR and self._transport.trouble:
-            return RelayError(error.code, f"{error.message} ({self._transport.trouble})")
-        return error
-
-    @property
-    def result(self) -> Result | None:
-        """Set once the match has ended and `poll` has returned its last frame."""
-        return None if self._replica.frames else self._replica.state.result
-
-    @property
-    def match(self) -> Match | None:
-        return self._replica.playback.match
-
-    @property
-    def options(self) -> Options | None:
-        """The room's options, known from the lobby on."""
-        return self._replica.state.options if self._replica.state.opened else None
-
-    @property
-    def room(self) -> str | None:
-        return self._replica.welcome.room if self._replica.welcome else None
-
-    @property
-    def player(self) -> int | None:
-        return self._replica.welcome.player if self._replica.welcome else None
-
-    @property
-    def role(self) -> Role | None:
-        return self._replica.welcome.role if self._replica.welcome else None
-
-    @property
-    def leader(self) -> int | None:
-        return self._replica.state.leader
-
-    @property
-    def roster(self) -> tuple[RosterEntry, ...]:
-        """The seats in join order, each with its link's quality."""
-        return self._replica.roster()
-
-    @property
-    def resume_token(self) -> str | None:
-        """Retakes this seat from a new client. Keep it as secret as a password."""
-        return self._session.token.encode() if self._session.token else None
-
-    @property
-    def frames_behind(self) -> int:
-        """Frames that the relay has committed and `poll` has not returned yet."""
-        return len(self._replica.frames) + self._replica.records_behind
-
-    @property
-    def alpha(self) -> float:
-        """After a paced poll, how far the time is from the last frame to the next, from 0 to 1."""
-        return self._replica.pacer.alpha
-
-    def stats(self) -> ClientStats:
-        session, replica, link = self._session, self._replica, self._session.link
-        return ClientStats(
-            frames=replica.state.tick,
-            digest=replica.state.digest,
-            inputs_sent=replica.controls.inputs_sent,
-            inputs_missed=replica.controls.inputs_missed,
-            rtt_ms=link.rtt_s * 1000 if link else 0.0,
-            lead_ms=link.clock.lead_s * 1000 if link else 0.0,
-            loss_up=link.loss_up.rate if link else 0.0,
-            loss_down=link.loss_down.rate if link else 0.0,
-            datagrams_sent=self._traffic["datagrams_sent"],
-            datagrams_received=self._traffic["datagrams_received"],
-            datagrams_dropped=session.dropped,
-            bytes_sent=self._traffic["bytes_sent"],
-            bytes_received=self._traffic["bytes_received"],
-            resumes=session.resumes,
-        )

@@ -1,5 +1,6 @@
 """The world as a client needs it, and the real one: UDP sockets and the monotonic clock."""
 
+import errno
 import os
 import socket
 import threading
@@ -14,6 +15,7 @@ _READS_PER_CALL = 512
 _RECEIVE_BUFFER_BYTES = 1 << 20
 _LONGEST_BACK_OFF_S = 2.0
 _ROUTES = 4
+_ICMP = (ConnectionRefusedError, ConnectionResetError)
 
 
 class Transport(Protocol):
@@ -59,7 +61,7 @@ class Route:
                     received.append(sock.recv(2048))
                 except OSError as error:
                     self._note(sock, error)
-                    if not isinstance(error, ConnectionError):
+                    if not isinstance(error, _ICMP):
                         break
             if received:
                 self._back_off_s, self.trouble = 0.05, ""
@@ -75,10 +77,10 @@ class Route:
 
     def _note(self, sock: socket.socket, error: OSError) -> None:
         """A full buffer is loss, and ICMP is a relay restarting. Anything else wants a new socket."""
-        if isinstance(error, BlockingIOError):
+        if isinstance(error, BlockingIOError) or error.errno == errno.ENOBUFS:
             return
         self.trouble = error.strerror or str(error)
-        if not isinstance(error, ConnectionError):
+        if not isinstance(error, _ICMP):
             self.sockets.remove(sock)
             with suppress(OSError):
                 sock.close()

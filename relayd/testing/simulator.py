@@ -99,8 +99,8 @@ class SimulatedClient(Client):
         self._frozen_until = 0.0
         self._alarm = Alarm(simulator.timeline, self._turn)
         super().__init__(ADDRESS, transport=endpoint, **arguments)
-        self._punctual = poll_hz is None
-        if self._punctual:
+        self._driver.punctual = poll_hz is None
+        if self._driver.punctual:
             endpoint.on_datagram = lambda: self._alarm.set(simulator.now)
         self._alarm.set(simulator.now + (simulator.random.random() / poll_hz if poll_hz else 0))
 
@@ -110,7 +110,7 @@ class SimulatedClient(Client):
 
     def _turn(self) -> None:
         simulator = self._simulator
-        if self._closed:
+        if self._driver.closed:
             return
         if simulator.now < self._frozen_until:
             self._alarm.set(self._frozen_until)

@@ -14,7 +14,7 @@ QUEUED_HASHES = 8192
 
 class Outbox:
     def __init__(self) -> None:
-        self.first_message: int | None = None
+        self.first_message = 0
         """The oldest queued message's number, once a WELCOME has said where this seat's numbers stand."""
         self.messages: deque[bytes] = deque()
         self.hashes: deque[bytes] = deque()
@@ -42,10 +42,9 @@ class Outbox:
         if len(self.hashes) < QUEUED_HASHES:
             self.hashes.append(datagrams.HASH.pack(tick, value))
 
-    def connected(self, logged_messages: int) -> None:
+    def connected(self) -> None:
+        """Each connection counts hashes from 0."""
         self._first_hash = 0
-        if self.first_message is None:
-            self.first_message = logged_messages
 
     def message_logged(self, number: int) -> bool:
         """Whether that message was this client's, and not an earlier one's in the same seat."""
@@ -71,7 +70,7 @@ class Outbox:
             limits.HASHES_IN_FLIGHT,
             space,
         )
-        head = datagrams.MESSAGES.pack(self.first_message or 0)
+        head = datagrams.MESSAGES.pack(self.first_message)
         return hashes + _fit(
             UpItem.MESSAGES, head, self.messages, limits.MESSAGES_IN_FLIGHT, space - len(hashes)
         )

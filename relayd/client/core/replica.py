@@ -60,9 +60,12 @@ class Replica:
         return not (spectating or self.state.ended)
 
     def connected(self, welcome: Welcome) -> None:
+        # A crash can cut a new seat's JOINED off the log, and the seat then comes back under another number.
+        if not self.welcome or self.welcome.seat != welcome.seat:
+            self.outbox.first_message = welcome.messages
         self.welcome = welcome
         self.inbox.restart(self.state.records)
-        self.outbox.connected(welcome.messages)
+        self.outbox.connected()
         while welcome.role is Role.SPECTATOR and self.outbox.messages:
             self.may_send(Request.from_number(self.outbox.messages.popleft()[0]))
 

@@ -154,7 +154,9 @@ class Session:
         elif self.token and not self.joining:
             join = Join(self._credentials.join.instance, Method.AUTO_RESUME, self.token.member)
             join = replace(join, records=state.records, digest=state.digest, checksum=state.checksum)
-            patience_s = state.options.offline_after_s + state.options.grace_s + _SPARE_PATIENCE_S
+            # The last leader's seat outlasts the grace, for as long as the empty room does.
+            held_s = max(state.options.grace_s, state.options.empty_timeout_s)
+            patience_s = state.options.offline_after_s + held_s + _SPARE_PATIENCE_S
             self._join([self.token.address], join, self.token.key, patience_s)
 
     def _give_up(self, error: RelayError, now: float) -> None:

@@ -1,11 +1,95 @@
-"""When a room moves on by itself. `relayd_protocol.state.TRANSITIONS` says where each event leads."""
+"""The moves that a room makes by itself, with every time limit, as one table.
+
+    lobby -> loading -> running <-> paused, and from any of them -> ended
+
+Players' requests make the other moves (`requests.RULES`). Every move is an event in the log.
+"""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from relayd.core.room.log import RoomLog
 from relayd_protocol.codes import EndReason, EventKind, Phase, Reason
 from relayd_protocol.events import Running, Started
 from relayd_protocol.model import Event
+from relayd_protocol.state import RoomState
+
+
+def always(_: RoomState) -> bool:
+    return True
+
+
+def enough_online(state: RoomState) -> bool:
+    return sum(seat.online for seat in state.seats.values()) >= state.options.min_players
+
+
+def may_start(state: RoomState) -> bool:
+    all_ready = all(seat.ready for seat in state.seats.values() if seat.online)
+    start = state.options.start
+    return enough_online(state) and (start == "auto" or (start == "ready" and all_ready))
+
+
+def all_loaded(state: RoomState) -> bool:
+    return all(seat.loaded for seat in state.seats.values())
+
+
+def _reported(state: RoomState) -> int:
+    """One who reported and then left still counts."""
+    return sum(seat.report is not None for seat in (*state.seats.values(), *state.departed.values()))
+
+
+def _unreported(state: RoomState) -> int:
+    return sum(seat.report is None for seat in state.seats.values())
+
+
+def all_reported(state: RoomState) -> bool:
+    return not _unreported(state) and _reported(state) > 0
+
+
+def most_reported(state: RoomState) -> bool:
+    return _reported(state) > _unreported(state)
+
+
+def all_left(state: RoomState) -> bool:
+    return not state.seats
+
+
+def nobody_online(state: RoomState) -> bool:
+    """A room that was opened ahead of time waits for its first player."""
+    return state.joins > 0 and not any(seat.online for seat in state.seats.values())
+
+
+def out_of_ticks(state: RoomState) -> bool:
+    """Unlike a timer, the count of ticks outlives a restart."""
+    return state.tick >= state.options.max_match_s * state.options.tick_rate
+
+
+class Move(NamedTuple):
+    phases: tuple[Phase, ...]
+    condition: Callable[[RoomState], bool]
+    limit: str | None
+    """The option that says for how long the condition must hold without a break."""
+    outcome: EndReason | EventKind
+    spare_s: float = 0
+
+
+LOBBY, LOADING, PAUSED = (Phase.LOBBY,), (Phase.LOADING,), (Phase.PAUSED,)
+PLAYING = (Phase.RUNNING, Phase.PAUSED)
+MOVES = (
+    Move(PLAYING, all_reported, None, EndReason.REPORTED),
+    Move(PLAYING, most_reported, "result_wait_s", EndReason.RESULT_WAIT),
+    Move(LOADING + PLAYING, all_left, None, EndReason.ABANDONED),
+    Move(LOBBY + LOADING + PLAYING, nobody_online, "empty_timeout_s", EndReason.ABANDONED),
+    Move(LOBBY, always, "lobby_timeout_s", EndReason.LOBBY_TIMEOUT),
+    Move(PLAYING, out_of_ticks, None, EndReason.TIME_LIMIT),
+    # The spare time covers the lead-in, so that a match with no pause gets all of its ticks.
+    Move(PLAYING, always, "max_match_s", EndReason.TIME_LIMIT, spare_s=2),
+    Move(LOBBY, may_start, None, EventKind.STARTED),
+    Move(LOADING, all_loaded, None, EventKind.RUNNING),
+    Move(LOADING, always, "load_timeout_s", EventKind.RUNNING),
+    Move(PAUSED, always, "max_pause_s", EventKind.UNPAUSED),
+)
+"""Of those that are due, the first is made."""
 
 
 class Lifecycle:
@@ -14,63 +98,29 @@ class Lifecycle:
         self._state = log.state
         self._end = end
         self._new_seed = new_seed
-        self._since: dict[str, float] = {}
-
-    def enough_online(self) -> bool:
-        return sum(seat.online for seat in self._state.seats.values()) >= self._state.options.min_players
+        self._since: dict[Move, float] = {}
 
     def start(self) -> None:
         self._log.emit(Started(self._new_seed()))
 
-    def unpause(self, player: int, reason: Reason) -> None:
-        self._log.emit(Event(EventKind.UNPAUSED, player, reason))
-
     def settle(self, now: float) -> None:
-        """Makes every move that is due."""
-        phase = None
-        while phase is not self._state.phase and not self._state.ended:
-            phase = self._state.phase
-            self._move(now)
+        """Makes moves until none is due."""
+        while move := self._due(now):
+            match move.outcome:
+                case EndReason() as reason:
+                    self._end(reason)
+                case EventKind.STARTED:
+                    self.start()
+                case EventKind.RUNNING:
+                    self._log.emit(Running())
+                case EventKind.UNPAUSED:
+                    self._log.emit(Event(EventKind.UNPAUSED, self._state.leader or 0, Reason.TIMEOUT))
 
-    def _move(self, now: float) -> None:
-        state, options, phase = self._state, self._state.options, self._state.phase
-        seats = state.seats.values()
-        online = [seat for seat in seats if seat.online]
-        reports = sum(seat.report is not None for seat in seats)
-        reports_left = sum(seat.report is not None for seat in state.departed.values())
-        majority = 2 * (reports + reports_left) > len(seats) + reports_left
-        started = phase is not Phase.LOBBY
-
-        def lasted(name: str, holds: bool, limit_s: float) -> bool:
-            """Whether a condition has held without a break for that long."""
-            if not holds:
-                self._since.pop(name, None)
-            return holds and now - self._since.setdefault(name, now) >= limit_s
-
-        # Every timer is read on every pass, so that each restarts when its condition breaks.
-        endings = {
-            EndReason.REPORTED: started and reports == len(seats) and reports + reports_left > 0,
-            EndReason.RESULT_WAIT: lasted("majority", majority, options.result_wait_s),
-            EndReason.ABANDONED: lasted("empty", not online and state.joins > 0, options.empty_timeout_s)
-            or (started and not seats),
-            EndReason.LOBBY_TIMEOUT: lasted("lobby", not started, options.lobby_timeout_s),
-            # The ticks count too, since a restart resets the timers.
-            EndReason.TIME_LIMIT: lasted(
-                "match", phase in (Phase.RUNNING, Phase.PAUSED), options.max_match_s + 2
-            )
-            or state.tick >= options.max_match_s * options.tick_rate,
-        }
-        load_is_over = lasted("loading", phase is Phase.LOADING, options.load_timeout_s)
-        pause_is_over = lasted("pause", phase is Phase.PAUSED, options.max_pause_s)
-        all_agree = options.start == "auto" or (
-            options.start == "ready" and all(seat.ready for seat in online)
-        )
-
-        if reason := next((reason for reason, due in endings.items() if due), None):
-            self._end(reason)
-        elif not started and all_agree and self.enough_online():
-            self.start()
-        elif load_is_over or (phase is Phase.LOADING and all(seat.loaded for seat in seats)):
-            self._log.emit(Running())
-        elif pause_is_over:
-            self.unpause(state.leader or 0, Reason.TIMEOUT)
+    def _due(self, now: float) -> Move | None:
+        state = self._state
+        holding = (move for move in MOVES if state.phase in move.phases and move.condition(state))
+        self._since = {move: self._since.get(move, now) for move in holding}
+        for move, since in self._since.items():
+            if not move.limit or now - since >= state.options[move.limit] + move.spare_s:
+                return move
+        return None

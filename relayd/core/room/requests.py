@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from relayd.core.room.lifecycle import Lifecycle
+from relayd.core.room.lifecycle import Lifecycle, enough_online
 from relayd.core.room.log import RoomLog
 from relayd.core.room.mailbox import Message
 from relayd.core.room.seats import Seats
@@ -73,7 +73,7 @@ class Requests:
                 return ErrorCode.INVALID_PHASE
             case Request.COMMAND | Request.REPORT if join_piece(seat.unfinished, piece) is None:
                 return ErrorCode.INVALID_PAYLOAD
-            case Request.START if state.options.start != "leader" or not self._lifecycle.enough_online():
+            case Request.START if state.options.start != "leader" or not enough_online(state):
                 return ErrorCode.INVALID_PHASE
             case Request.KICK if message.target == player or message.target not in state.seats:
                 return ErrorCode.INVALID_PAYLOAD
@@ -93,7 +93,7 @@ class Requests:
             case Request.PAUSE:
                 self._log.emit(Event(EventKind.PAUSED, player, Reason.REQUESTED))
             case Request.UNPAUSE:
-                self._lifecycle.unpause(player, Reason.REQUESTED)
+                self._log.emit(Event(EventKind.UNPAUSED, player, Reason.REQUESTED))
             case Request.KICK if message.target is not None:
                 self._seats.vacate(message.target, Reason.KICKED)
             case Request.HAND_OVER:

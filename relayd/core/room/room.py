@@ -7,7 +7,7 @@ from relayd.aggregator import Aggregator
 from relayd.core.monitor import Monitor
 from relayd.core.room.hashes import Hashes
 from relayd.core.room.intake import Intake
-from relayd.core.room.lifecycle import Lifecycle
+from relayd.core.room.lifecycle import Lifecycle, out_of_ticks
 from relayd.core.room.log import RoomLog
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.requests import Requests
@@ -119,7 +119,7 @@ class Room:
         inputs = self.intake.commit(state.seats)
         self._monitor.counts["inputs", "accepted"] += len(inputs)
         frame = state.frame_body(inputs, self.aggregator.digest)
-        if self.log.waiting or state.tick >= state.options.max_match_s * state.options.tick_rate:
+        if self.log.waiting or out_of_ticks(state):
             self._settle(now)
         self._append(frame)
 

@@ -1,0 +1,53 @@
+"""Moves datagrams between a transport and a session. It is all the I/O that a client does."""
+
+from collections import Counter
+
+from relayd.client.core.session import Session
+from relayd.client.transport import Transport
+
+_LONGEST_POLL_GAP_S = 0.2
+_POLL_GAP_EASE = 0.02
+
+
+class Driver:
+    def __init__(self, transport: Transport, session: Session) -> None:
+        self.transport = transport
+        self.session = session
+        self.closed = False
+        self.punctual = False
+        """Whether the caller is back by the session's deadline, as a game's loop is not."""
+        self.pumped_at = transport.now()
+        self.traffic: Counter[str] = Counter()
+        self._poll_gap_s = 0.0
+
+    def pump(self) -> None:
+        session, transport, traffic = self.session, self.transport, self.traffic
+        now = transport.now()
+        gap_s, self.pumped_at = min(now - self.pumped_at, _LONGEST_POLL_GAP_S), now
+        self._poll_gap_s = 0.0 if self.punctual else max(gap_s, self._poll_gap_s - _POLL_GAP_EASE * gap_s)
+        for data, address in transport.receive():
+            traffic["datagrams_received"] += 1
+            traffic["bytes_received"] += len(data)
+            session.receive(data, address, now)
+        session.handle_timer(now, now + self._poll_gap_s)
+        for data, address in session.datagrams:
+            traffic["datagrams_sent"] += 1
+            traffic["bytes_sent"] += len(data)
+            transport.send(data, address)
+        session.datagrams.clear()
+        if not session.active:
+            transport.close()
+
+    def go_on_leaving(self) -> bool:
+        """One step of giving the seat up. False once it is over, and the driver closed."""
+        if not self.closed:
+            self.session.leave(self.transport.now())
+            self.pump()
+        if not self.session.active:
+            self.close()
+        return not self.closed
+
+    def close(self) -> None:
+        self.closed = True
+        self.session.stop()
+        self.transport.close()
