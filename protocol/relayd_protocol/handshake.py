@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from relayd_protocol import datagrams, layouts, limits, wire
+from relayd_protocol.address import split_address
 from relayd_protocol.codes import DatagramKind, ErrorCode, Intent, Method, Phase, Role
-from relayd_protocol.errors import DecodeError, RelayError
+from relayd_protocol.errors import DecodeError, RelayError, UsageError
 from relayd_protocol.model import RoomListing
 from relayd_protocol.options import Json, decode_options, encode_options
 
@@ -22,6 +23,14 @@ def _parse(kind: DatagramKind, datagram: bytes) -> Any:
     if kind.name in layouts.PLAIN:
         return wire.parse(layouts.PLAIN[kind.name], datagram[wire.PREFIX.size :])
     return wire.parse(layouts.TAGGED[kind.name], datagram[wire.PREFIX.size : -limits.TAG_BYTES])
+
+
+def _address(text: str) -> str:
+    try:
+        split_address(text)
+    except UsageError as error:
+        raise DecodeError(error.message) from None
+    return text
 
 
 def encode_hello(client_nonce: bytes) -> bytes:
@@ -115,7 +124,7 @@ class Redirect:
     @classmethod
     def decode(cls, datagram: bytes) -> Self:
         fields = _parse(DatagramKind.REDIRECT, datagram)
-        return cls(fields.address, fields.room)
+        return cls(_address(fields.address), fields.room)
 
 
 def encode_refusal(client_nonce: bytes, error: RelayError) -> bytes:
@@ -182,8 +191,8 @@ class ResumeToken:
     def decode(cls, token: str) -> Self:
         try:
             fields = wire.parse(layouts.RESUME_TOKEN, base64.urlsafe_b64decode(token.strip() + "=="))
+            return cls(fields.member, fields.key, _address(fields.address))
         except (ValueError, DecodeError):
             raise RelayError(
                 ErrorCode.RECONNECT_FAILED, "the resume token is not one that relayd made"
             ) from None
-        return cls(fields.member, fields.key, fields.address)
