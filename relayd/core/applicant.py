@@ -6,9 +6,11 @@ from typing import Any
 
 from relayd.core.context import Path
 from relayd.core.members import Member
-from relayd_protocol.codes import Role
+from relayd_protocol.codes import ErrorCode, Role
+from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Challenge, Join
 from relayd_protocol.keys import Keys
+from relayd_protocol.options import Options
 from relayd_protocol.tickets import Claims
 
 
@@ -39,3 +41,11 @@ class Applicant:
     def options(self) -> Mapping[str, Any]:
         """A ticket's options replace the client's whole."""
         return self.join.options if not self.claims or self.claims.options is None else self.claims.options
+
+    def check_privacy(self, options: Options) -> None:
+        if options.private and self.claims and not self.claims.room:
+            raise RelayError(ErrorCode.AUTH_FAILED, "a private room needs a ticket that names it")
+
+    def check_reservation(self, options: Options) -> None:
+        if options.players and self.player not in options.players:
+            raise RelayError(ErrorCode.ROOM_FULL, "the room's seats are reserved for other players")

@@ -24,7 +24,7 @@ class Gate:
         self,
         context: Context,
         members: Members,
-        admit: Callable[[Applicant, float], None],
+        admit: Callable[[Applicant], None],
         list_rooms: Callable[[Challenge, str, Path], None],
     ) -> None:
         """`admit` must lead to one call of `answer`, at once or later."""
@@ -61,7 +61,7 @@ class Gate:
             message = (
                 f"the relay speaks version {limits.VERSION}, suite {limits.SUITE}; not {data[1]}, {data[2]}"
             )
-            self._refuse_unsigned(
+            self.refuse_unsigned(
                 datagrams.HELLO.unpack_from(data)[1], ErrorCode.VERSION_MISMATCH, message, path
             )
             return "wrong_version"
@@ -80,7 +80,7 @@ class Gate:
             or len(self._answers) >= _ANSWERS
             or not self._limiter.allows(path[0][0], now)
         ):
-            self._refuse_unsigned(
+            self.refuse_unsigned(
                 echo.client_nonce, ErrorCode.RATE_LIMITED, "too many handshakes; try again", path
             )
             return "handshake_rate"
@@ -88,7 +88,7 @@ class Gate:
         self.queue.append((data, echo, path))
         return None
 
-    def work(self, now: float) -> None:
+    def work(self) -> None:
         """Handles the oldest waiting JOIN or LIST."""
         data, echo, path = self.queue.popleft()
         applicant = None
@@ -104,11 +104,11 @@ class Gate:
             self._answers.pop(echo.server_nonce, None)
             return
         try:
-            self._identify(applicant)
+            self.identify(applicant)
         except RelayError as error:
             self.answer(applicant, error)
         else:
-            self._admit(applicant, now)
+            self._admit(applicant)
 
     def _authenticate(self, data: bytes, echo: Challenge, path: Path) -> Applicant | None:
         join = Join.decode(data)
@@ -129,10 +129,11 @@ class Gate:
             if keys.up.verifies(data):
                 return Applicant(echo, join, path, keys, secret)
         self._note_refusal(join, RelayError(code, message), path)
-        self._refuse_unsigned(echo.client_nonce, code, message, path)
+        self.refuse_unsigned(echo.client_nonce, code, message, path)
         return None
 
-    def _identify(self, applicant: Applicant) -> None:
+    def identify(self, applicant: Applicant) -> None:
+        """Finds the member that the applicant is, or else reads its ticket."""
         join, policy = applicant.join, self._context.policy
         applicant.member = self._members.by_id.get(join.member if join.method in _RESUMES else join.instance)
         if join.method in _RESUMES:
@@ -176,6 +177,6 @@ class Gate:
         monitor.count("resumes" if join.method in _RESUMES else "joins", error.code)
         monitor.log("warning", "refused", code=error.code, cause=error.message, peer=path[0][0], **fields)
 
-    def _refuse_unsigned(self, client_nonce: bytes, code: ErrorCode, message: str, path: Path) -> None:
+    def refuse_unsigned(self, client_nonce: bytes, code: ErrorCode, message: str, path: Path) -> None:
         refusal = handshake.encode_refusal(client_nonce, RelayError(code, message))
         self._context.outbox.append((refusal + handshake.UNSIGNED, path))

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable
 
-from relayd.core.admission import Admission
-from relayd.core.applicant import Applicant
-from relayd.core.context import Context, Datagram, Path
-from relayd.core.gate import Gate
+from relayd.core.context import Context, Datagram
+from relayd.core.directory.fleet import Fleet, fleet_of_one
+from relayd.core.reception import Reception
+from relayd.core.registration import Registration
 from relayd.core.rooms import Rooms
 from relayd.core.uplink import Uplink
 from relayd_protocol.datagrams import UP, UP_PREFIX
-from relayd_protocol.errors import RelayError
-from relayd_protocol.handshake import Challenge, encode_rooms
 from relayd_protocol.limits import DATAGRAM_BYTES, TAG_BYTES
 
 _SMALLEST_UP = UP.size + TAG_BYTES
@@ -19,16 +17,18 @@ _HANDSHAKES_PER_CHORE = 2
 
 
 class Relay:
-    def __init__(self, context: Context, now: float) -> None:
-        """Recovers the rooms that the last process left in the store."""
+    def __init__(self, context: Context, now: float, fleet: Fleet | None = None) -> None:
+        """Recovers the rooms that the last process left in the store. With no fleet, the node is alone."""
+        fleet = fleet or fleet_of_one(lambda: self._now)
         self.context = context
         self.outbox = context.outbox
         """Datagrams to send. The shell empties it after each call."""
         self.rooms = Rooms(context)
-        self._admission = Admission(self.rooms)
-        self._gate = Gate(context, self.rooms.members, self._admit, self._list_rooms)
+        self.registration = Registration(self.rooms, fleet)
+        self.reception = Reception(self.rooms, self.registration, fleet)
+        self._gate = self.reception.gate
         self._uplink = Uplink(self.rooms)
-        self._chores_at = self._tidy_at = now
+        self._now = self._chores_at = self._tidy_at = now
         self.rooms.recover(now)
 
     def receive(self, datagrams: Iterable[Datagram], now: float) -> None:
@@ -51,6 +51,7 @@ class Relay:
         """Does one piece of the work that is due, ticks first. After a tick, returns when it was due."""
         if self.rooms.deadline <= now:
             return self.rooms.pulse_next(now)
+        self._now = now
         try:
             if self._tidy_at <= now:
                 self._tidy(now)
@@ -65,19 +66,11 @@ class Relay:
         self._gate.expire(now)
         self.rooms.members.expire(now)
         self.context.store.tidy(self.context.wall_clock())
+        self.reception.renew_soon()
 
     def _do_chores(self, now: float) -> None:
         """Handshakes and repairs, in doses too small to make a tick late."""
         self._chores_at = now + _CHORE_GAP_S
         for _ in range(min(_HANDSHAKES_PER_CHORE, len(self._gate.queue))):
-            self._gate.work(now)
+            self._gate.work()
         self.rooms.repairs.work(now)
-
-    def _admit(self, applicant: Applicant, now: float) -> None:
-        try:
-            self._gate.answer(applicant, self._admission.admit(applicant, now))
-        except RelayError as error:
-            self._gate.answer(applicant, error)
-
-    def _list_rooms(self, echo: Challenge, after: str, path: Path) -> None:
-        self.outbox.append((encode_rooms(echo.client_nonce, self._admission.listing(after)), path))
