@@ -1,0 +1,1 @@
+"""A game backend: mints tickets, and takes each result once."""

@@ -1,0 +1,146 @@
+"""The command line: `python -m examples.tanks --help`."""
+
+import hashlib
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from examples.tanks import window
+from examples.tanks.bot import Bot
+from examples.tanks.game import GAME, room_options
+from examples.tanks.world import TICK_RATE
+from relayd import Client, Journal, JournalError, RelayError
+from relayd.testing import Link, LossyProxy, RelayProcess
+
+ROOM = click.option("--room", default="tanks", show_default=True)
+SECONDS = click.option(
+    "--seconds", type=click.IntRange(1, 3600), default=120, help="The length of a new match."
+)
+TICKET = click.option("--ticket", help="For a relay that needs one. It names the player and the room.")
+
+
+@click.group(invoke_without_command=True)
+@click.option("--bots", type=click.IntRange(1, 3), default=1, show_default=True)
+@click.option("--bad-link", is_flag=True, help="Play over 100 ms with jitter and 5% loss.")
+@click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Keep the journal here.")
+@SECONDS
+def main(bots: int, bad_link: bool, record: Path | None, seconds: int) -> None:
+    """With no command, starts a relay, bots and a window."""
+    if click.get_current_context().invoked_subcommand:
+        return
+    if record and not record.parent.is_dir():
+        raise click.BadParameter(f"{record.parent} is not a folder", param_hint="--record")
+    with ExitStack() as stack:
+        relay = stack.enter_context(RelayProcess(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+        address = relay.address
+        click.echo(f"To watch: python -m examples.tanks watch {address}")
+        if bad_link:
+            address = stack.enter_context(LossyProxy(address, Link(100, jitter_ms=20, loss=0.05))).address
+        options = room_options(seconds * TICK_RATE, min_players=bots + 1)
+        client = stack.enter_context(seated(Client(address, room="tanks", player=1, options=options)))
+        client.send_command(b"You")
+        opponents = {
+            stack.enter_context(Client(relay.address, room="tanks", player=2 + index, options=options)): Bot()
+            for index in range(bots)
+        }
+
+        def drive_bots() -> None:
+            for own_client, bot in opponents.items():
+                bot.turn(own_client)
+
+        window.play(client, drive_bots)
+        if record and client.match:
+            shutil.copyfile(relay.journal(client.match.id), record)
+        check(client)
+
+
+@main.command()
+@click.argument("address")
+@click.option("--player", type=int, help="A number that nobody else in the room has.")
+@click.option("--name", default="")
+@ROOM
+@TICKET
+@SECONDS
+def join(address: str, player: int | None, name: str, room: str, ticket: str | None, seconds: int) -> None:
+    """Plays on a relay. After a crash, the same command takes the seat back."""
+    seat = hashlib.sha256(repr((address, room, player, ticket)).encode()).hexdigest()[:16]
+    token_file = Path(click.get_app_dir("relayd-tanks")) / f"{seat}.token"
+    client = rejoin(address, token_file)
+    if not client:
+        options = room_options(seconds * TICK_RATE)
+        client = seated(
+            Client(address, room=None if ticket else room, player=player, ticket=ticket, options=options)
+        )
+        client.send_command(name.encode(errors="replace"))
+        token_file.parent.mkdir(parents=True, exist_ok=True)
+        token_file.touch(mode=0o600)
+        token_file.write_text(client.resume_token or "")
+    with client:
+        window.play(client)
+        check(client)
+    token_file.unlink(missing_ok=True)
+
+
+@main.command()
+@click.argument("address")
+@ROOM
+@TICKET
+def watch(address: str, room: str, ticket: str | None) -> None:
+    """Spectates."""
+    client = Client(
+        address,
+        room=None if ticket else room,
+        ticket=ticket,
+        role="spectator",
+        create=False,
+        options={"game": GAME},
+    )
+    with seated(client):
+        window.play(client)
+        check(client)
+
+
+@main.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False))
+def replay(file: str) -> None:
+    """Plays a journal back."""
+    with Journal.open(file) as journal:
+        if not journal.match or journal.match.options.game != GAME:
+            raise click.ClickException(f"{file} holds no match of {GAME}")
+        window.replay(journal, journal.match)
+
+
+def rejoin(address: str, token_file: Path) -> Client | None:
+    """The seat that an earlier run left behind, if the relay still holds it."""
+    if not token_file.exists():
+        return None
+    try:
+        return seated(Client(address, resume=token_file.read_text()))
+    except RelayError as error:
+        if error.retryable:
+            raise
+        return None
+
+
+def seated(client: Client) -> Client:
+    while client.state == "connecting":
+        time.sleep(0.005)
+        client.pump()
+    check(client)
+    return client
+
+
+def check(client: Client) -> None:
+    if client.error:
+        raise client.error
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (RelayError, JournalError, OSError) as error:
+        raise SystemExit(f"Error: {error}") from None
