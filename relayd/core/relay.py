@@ -34,7 +34,7 @@ class Relay:
     def receive(self, datagrams: Iterable[Datagram], now: float) -> None:
         now_us, uplink = int(now * 1e6), self._uplink.receive
         for data, path in datagrams:
-            if _SMALLEST_UP <= len(data) <= DATAGRAM_BYTES and data.startswith(UP_PREFIX):
+            if _SMALLEST_UP <= len(data) <= DATAGRAM_BYTES and data[:4] == UP_PREFIX:
                 dropped = uplink(data, path, now, now_us)
             else:
                 dropped = self._gate.receive(data, path, now)

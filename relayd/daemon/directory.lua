@@ -2,7 +2,7 @@
 -- ARGV is the call's name, the lifetimes, and its arguments; those two and the answer are JSON.
 -- Nodes of different releases share these keys: a change of meaning needs a new version in their prefix.
 
-local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS = unpack(KEYS)
+local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS, HELD = unpack(KEYS)
 -- LEASES    node address, scored by when its lease ends
 -- NODES     node address -> {node, stamp}
 -- ROOMS     room id -> its entry, with `node` and `order`
@@ -11,7 +11,8 @@ local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS = un
 -- PUBLIC    room id, in order
 -- LOBBIES   "POOL OPENED_AT_MS ID" of each lobby with a free seat, in order
 -- SEATED    "POOL PLAYER" -> id of the lobby where the player sits
--- HOLDS     room id -> {player: when the hold ends}
+-- HOLDS     room id -> {player: {ends, seat}}, where `seat` is the hold's field in HELD
+-- HELD      "POOL PLAYER" -> id of the lobby where a seat was last held for the player
 
 local lifetimes, arguments = cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
 local time = redis.call("TIME")
@@ -22,11 +23,11 @@ local function get(key, field)
   return text and cjson.decode(text)
 end
 
+-- cjson writes an empty list as {}, and rounds numbers to 14 digits, which is enough for milliseconds.
 local function put(key, field, value)
   redis.call("HSET", key, field, cjson.encode(value))
 end
 
--- cjson writes an empty list as {}, and rounds numbers to 14 digits, which is enough for milliseconds.
 local function has(list, wanted)
   for _, each in ipairs(list) do
     if each == wanted then return true end
@@ -70,8 +71,29 @@ local function file(room, address, order)
   return room
 end
 
+local function release(id, player)
+  local holds = get(HOLDS, id) or {}
+  local hold = holds[tostring(player)]
+  if not hold then return end
+  holds[tostring(player)] = nil
+  redis.call("HDEL", HELD, hold.seat)
+  if next(holds) then put(HOLDS, id, holds) else redis.call("HDEL", HOLDS, id) end
+end
+
+local function hold(id, search, ends)
+  local seat = search.pool .. " " .. search.player
+  local older = redis.call("HGET", HELD, seat)
+  if older then release(older, search.player) end
+  release(id, search.player)
+  local holds = get(HOLDS, id) or {}
+  holds[tostring(search.player)] = {ends = ends, seat = seat}
+  put(HOLDS, id, holds)
+  redis.call("HSET", HELD, seat, id)
+end
+
 local function drop(id)
   unfile(get(ROOMS, id))
+  for _, each in pairs(get(HOLDS, id) or {}) do redis.call("HDEL", HELD, each.seat) end
   redis.call("HDEL", HOLDS, id)
 end
 
@@ -81,12 +103,6 @@ end
 
 local function is_promised(id)
   return redis.call("ZSCORE", PROMISES, id) ~= false
-end
-
-local function hold(id, player, ends)
-  local holds = get(HOLDS, id) or {}
-  holds[tostring(player)] = ends
-  if next(holds) then put(HOLDS, id, holds) else redis.call("HDEL", HOLDS, id) end
 end
 
 local function expire()
@@ -102,23 +118,26 @@ local function shows(room, search)
   return search.opening or not is_promised(room.id)
 end
 
-local function has_seat(room, player)
+local function has_seat(room, search)
   local taken = #room.seated
-  for other, ends in pairs(get(HOLDS, room.id) or {}) do
+  for other, each in pairs(get(HOLDS, room.id) or {}) do
     other = tonumber(other)
-    if ends > now and other ~= player and not has(room.seated, other) then taken = taken + 1 end
+    if each.ends > now and other ~= search.player and not has(room.seated, other) then taken = taken + 1 end
   end
-  return taken < room.seats and not has(room.barred, player)
+  local welcome = room.pool == search.pool and not has(room.barred, search.player)
+  return welcome and taken < room.seats and shows(room, search)
 end
 
 local function lobby_for(search)
-  local own = redis.call("HGET", SEATED, search.pool .. " " .. search.player)
-  if own then return get(ROOMS, own) end
+  local seat = search.pool .. " " .. search.player
+  local seated, held = redis.call("HGET", SEATED, seat), redis.call("HGET", HELD, seat)
+  if seated then return get(ROOMS, seated) end
+  if held and has_seat(get(ROOMS, held), search) then return get(ROOMS, held) end
   for offset = 0, math.huge, 16 do
     local names = starting_with(LOBBIES, search.pool, offset, 16)
     for _, name in ipairs(names) do
       local room = get(ROOMS, name:match("^%S+ %d+ (.*)$"))
-      if shows(room, search) and has_seat(room, search.player) then return room end
+      if has_seat(room, search) then return room end
     end
     if #names < 16 then return nil end
   end
@@ -133,8 +152,8 @@ end
 
 local function take_load(search, asker)
   local function share(node)
-    local fits = node.accepting and node.region == asker.node.region and node.load + search.load <= node.capacity
-    return fits and node.load / node.capacity or math.huge
+    local willing = node.accepting and node.region == asker.node.region
+    return willing and node.load + search.load <= node.capacity and node.load / node.capacity or math.huge
   end
   local chosen = asker
   for _, record in ipairs(all_nodes()) do
@@ -165,7 +184,7 @@ function calls.report(report)
     end
   end
   for _, answered in ipairs(report.answered) do
-    if owns(address, answered[1]) then hold(answered[1], answered[2], nil) end
+    if owns(address, answered[1]) then release(answered[1], answered[2]) end
   end
   for _, id in ipairs(redis.call("ZRANGE", PROMISES, 0, -1)) do
     local order = owns(address, id) and get(ROOMS, id).order
@@ -185,8 +204,9 @@ function calls.locate(search)
     redis.call("ZADD", PROMISES, ends, room.id)
   end
   if not room or not shows(room, search) then return {} end
-  if search.pool ~= "" then hold(room.id, search.player, ends) end
-  return {node = room.node, room = room.id, options = room.options, promised = is_promised(room.id), order = room.order}
+  if search.pool ~= "" then hold(room.id, search, ends) end
+  local promised = is_promised(room.id)
+  return {node = room.node, room = room.id, options = room.options, promised = promised, order = room.order}
 end
 
 function calls.rooms(page)

@@ -32,7 +32,7 @@ from relayd_protocol.model import RoomListing
 T = TypeVar("T", Node, Place, RoomListing)
 PREFIX = "relayd:{1}:"
 """The version of the stored format. The braces keep all keys in one hash slot, as a script needs."""
-_NAMES = ("leases", "nodes", "rooms", "owned", "promises", "public", "lobbies", "seated", "holds")
+_NAMES = ("leases", "nodes", "rooms", "owned", "promises", "public", "lobbies", "seated", "holds", "held")
 _KEYS = [PREFIX + name for name in _NAMES]
 _SCRIPT = files(__package__).joinpath("directory.lua").read_text()
 

@@ -140,6 +140,13 @@ async def test_a_held_seat_outlives_reports_until_its_player_is_answered(directo
     assert await quick(directory, 3) == "duel"
 
 
+async def test_a_player_keeps_a_held_seat_when_an_older_lobby_turns_up(directory):
+    await report(directory, "a", lobby("held"))
+    assert await quick(directory, 1) == "held"
+    await report(directory, "a", lobby("older", 1))
+    assert [await quick(directory, player) for player in (1, 2)] == ["held", "older"]
+
+
 async def test_quick_join_passes_over_any_number_of_lobbies_that_bar_the_player(directory):
     await report(directory, "a", lobby("last"), *(lobby(f"no {n}", 1 + n, barred=(7,)) for n in range(40)))
     assert await quick(directory, 7) == "last"
@@ -234,7 +241,7 @@ async def test_every_key_is_versioned_and_expires(redis, server):
     await promise(redis, "promised")
     await redis.spend("a", [b"ticket"])
     keys = server.cli("keys", "*").split()
-    assert len(keys) == 10
+    assert len(keys) == 11
     assert all(key.startswith("relayd:{1}:") and int(server.cli("pttl", key)) > 0 for key in keys)
 
 

@@ -114,7 +114,10 @@ class Joining:
     def _follow(self, redirect: Redirect) -> None:
         self._redirects += 1
         if self._redirects > _REDIRECTS:
-            raise RelayError(ErrorCode.UNAVAILABLE, f"no node took the join after {_REDIRECTS} redirects")
+            raise self._refusal or RelayError(
+                ErrorCode.UNAVAILABLE,
+                f"after {_REDIRECTS} redirects, {redirect.address} has not taken the join",
+            )
         self.join = replace(self.join, hops=self.join.hops + 1, room=redirect.room or self.join.room)
         self._addresses = [redirect.address]
         self._give_up_at, self._fall_back_at = self._elapsed + self._patience_s, self._elapsed + _FALL_BACK_S

@@ -77,7 +77,10 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Search:
-    """For a room by its id, or else for a player's seat in the oldest lobby of a pool."""
+    """For a room by its id, or else for a lobby of a pool, where a seat is then held for the player.
+
+    That is the lobby where the player has a seat, or one held already, or else the oldest with a seat free.
+    """
 
     asker: str
     room: str = ""

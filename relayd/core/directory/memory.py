@@ -76,6 +76,8 @@ class MemoryDirectory:
         if not room or not self._shows(room, search):
             return None
         if search.pool:
+            for other in self._pool(search):
+                other.holds.pop(search.player, None)
             room.holds[search.player] = now + self.lifetimes.hold_s
         return Place(
             room.node, room.entry.id, room.entry.options, room.entry.id in self._promises, room.order
@@ -104,10 +106,14 @@ class MemoryDirectory:
             entry = room.entry
             return search.player not in entry.barred and len(others.union(entry.seated)) < entry.seats
 
-        pool = [room for room in self._lobbies.values() if room.entry.pool == search.pool]
-        own = [room for room in pool if search.player in room.entry.seated]
-        fitting = own or [room for room in pool if self._shows(room, search) and has_seat(room)]
+        pool = self._pool(search)
+        seated = [room for room in pool if search.player in room.entry.seated]
+        free = [room for room in pool if self._shows(room, search) and has_seat(room)]
+        fitting = seated or [room for room in free if search.player in room.holds] or free
         return min(fitting, key=lambda room: (room.entry.opened_at_ms, room.entry.id), default=None)
+
+    def _pool(self, search: Search) -> list[_Room]:
+        return [room for room in self._lobbies.values() if room.entry.pool == search.pool]
 
     def _shows(self, room: _Room, search: Search) -> bool:
         return bool(search.opening) or room.entry.id not in self._promises
