@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
-from relayd.daemon.settings import CEILING, FILE, FOLDER, SETTINGS, Setting, Settings
+from relayd.daemon.settings import CEILING, FILE, FOLDER, NAME, SETTINGS, Setting, Settings
 from relayd.secret_file import SecretFileError, read_secret
 from relayd_protocol.address import split_address
 from relayd_protocol.errors import UsageError
@@ -128,10 +128,12 @@ def _from_file(file: Path | None) -> Iterator[_Given]:
         items = value if setting.repeats and isinstance(value, list) else [value]
         if any(isinstance(item, list | dict) for item in items):
             raise _error(key, str(file), f"must be {'a list of values' if setting.repeats else 'one value'}")
+        if setting.kind in (FILE, FOLDER, NAME) and not all(isinstance(item, str) for item in items):
+            raise _error(key, str(file), "must be text, in quotes")
         if not items and setting.default:
             raise _error(key, str(file), "must not be empty")
         if setting.kind in (FILE, FOLDER):
-            items = [item and file.parent / FILE.parse(str(item).strip()) for item in items]
+            items = [item and file.parent / FILE.parse(item.strip()) for item in items]
         yield key, list(map(str, items)), str(file)
 
 

@@ -38,6 +38,8 @@ COUNTERS = {
     "journal_failures": Series("Journals that could not be opened or written."),
     "pruned_files": Series("Finished journals and results deleted for their age or total size."),
     "result_posts": Series("Attempts to post a result.", "outcome", ["accepted", "failed"]),
+    "directory_calls": Series("Calls to the directory.", "outcome", ["ok", "failed"]),
+    "rooms_superseded": Series("Lobbies given up because another node held their id."),
     "reloads": Series("Reloads of the secrets.", "outcome", ["ok", "failed"]),
     "log_lines_dropped": Series("Log lines not written.", "reason", ["rate", "backlog", "write_failed"]),
     "faults": Series("Bugs that were contained. The log has each one's traceback."),
@@ -49,6 +51,7 @@ GAUGES = {
     "max_player_ticks": Series("The admission budget."),
     "unrecoverable_rooms": Series("Live rooms whose journal has failed, and which a restart would end."),
     "result_backlog": Series("Results that the backend has yet to accept."),
+    "directory_up": Series("0 while the directory is down, slow or refilling."),
     "problems": Series("1 for each reason why the node is not ready.", "problem", PROBLEMS),
 }
 HISTOGRAMS = {
@@ -105,6 +108,7 @@ def _levels(node: Node) -> Iterator[tuple[str, Mapping[str, int]]]:
     yield "max_player_ticks", {"": node.policy.max_player_ticks}
     yield "unrecoverable_rooms", {"": node.unrecoverable_rooms()}
     yield "result_backlog", {"": node.result_backlog}
+    yield "directory_up", {"": not node.relay.registration.trouble}
     yield "problems", dict.fromkeys(node.problems(), 1)
 
 

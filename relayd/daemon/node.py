@@ -6,7 +6,6 @@ import secrets
 import shutil
 import time
 from collections.abc import Callable
-from typing import Any
 
 from relayd.core.context import Context
 from relayd.core.hosted import HostedRoom
@@ -14,6 +13,7 @@ from relayd.core.policy import Policy
 from relayd.core.relay import Relay
 from relayd.core.storage.store import Store
 from relayd.daemon.configuration import Configuration, Secrets
+from relayd.daemon.directory import DirectoryLink
 from relayd.daemon.disk import StateDirectory
 from relayd.daemon.histogram import TickHistograms
 from relayd.daemon.logs import Log
@@ -21,9 +21,8 @@ from relayd.daemon.loop import TickLoop
 from relayd.daemon.sockets import Sockets
 from relayd.secret_file import read_secret
 from relayd_protocol.address import join_address, split_address
-from relayd_protocol.codes import EndReason, ErrorCode, Reason
-from relayd_protocol.errors import RelayError, invalid
-from relayd_protocol.options import settle_options
+from relayd_protocol.codes import EndReason, Reason
+from relayd_protocol.errors import UsageError, invalid
 
 PROBLEMS = ("draining", "disk", "descriptors")
 _LOW_DISK_BYTES = 1 << 20
@@ -44,7 +43,12 @@ class Node:
         """Recovers the rooms in the state directory."""
         self.settings = settings = configuration.settings
         self.disk, self.sockets, self.log = disk, sockets, log
-        self.address = _advertised(settings.advertise, sockets.addresses[0])
+        try:
+            self.directory = DirectoryLink(
+                settings.directory, _advertised(settings.advertise, sockets.addresses[0])
+            )
+        except UsageError as error:
+            raise configuration.error("directory", error.message) from None
         self._descriptors = _raise_descriptor_limit()
         self._room_descriptors = self._descriptors - min(_RESERVED_DESCRIPTORS, self._descriptors // 2)
         self.policy = Policy(
@@ -59,7 +63,8 @@ class Node:
         )
         self.use_secrets(given)
         self.store = Store(disk, log, outbox=bool(settings.results_url))
-        self.relay = Relay(Context(self.policy, self.store, log, os.urandom, time.time), time.monotonic())
+        context = Context(self.policy, self.store, log, os.urandom, time.time)
+        self.relay = Relay(context, time.monotonic(), self.directory.fleet)
         self.rooms = self.relay.rooms
         self.ticks = TickHistograms()
         self.loop = TickLoop(self.relay, sockets, self.ticks.observe, on_turn)
@@ -99,6 +104,10 @@ class Node:
             found["descriptors"] = "no file descriptors are left for new rooms"
         return found
 
+    def warnings(self) -> dict[str, str]:
+        """Trouble that every node shares, so that there is nowhere better to send anyone."""
+        return {"directory": trouble} if (trouble := self.relay.registration.trouble) else {}
+
     def _disk_is_full(self) -> bool:
         try:
             return shutil.disk_usage(self.disk.root).free < _LOW_DISK_BYTES
@@ -113,16 +122,6 @@ class Node:
         return True
 
     # What an operator does
-
-    async def place_room(self, room_id: str, given: Any) -> str:
-        """Opens the room unless it is open already, with the same options. Returns its node's address."""
-        options = settle_options(given, self.policy.option_ceilings)
-        if not (hosted := self.rooms.get(room_id)):
-            self.rooms.open(room_id, options, time.monotonic())
-            self.loop.wake()
-        elif hosted.options != options:
-            raise RelayError(ErrorCode.ROOM_EXISTS, "a room with this id exists already, with other options")
-        return self.address
 
     def close_room(self, hosted: HostedRoom) -> None:
         hosted.room.end(EndReason.CLOSED)
@@ -158,6 +157,7 @@ def _advertised(advertise: str | None, listener: str) -> str:
 
 
 def _raise_descriptor_limit() -> int:
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if allowed < most:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     return most

@@ -21,6 +21,7 @@ from relayd.daemon.startup import open_node
 from relayd.daemon.systemd import Notifier
 from relayd.secret_file import SecretFileError
 from relayd_protocol.address import join_address
+from relayd_protocol.errors import UsageError
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CHECK_EVERY_S = 0.5
@@ -39,8 +40,13 @@ def serve(configuration: Configuration, on_ready: Callable[[dict[str, object]], 
     log, notifier = Log(configuration.settings.log_format, configuration.settings.log_level), Notifier()
     try:
         node, listener = open_node(configuration, log, notifier.feed_watchdog)
-        trio.run(_Service(configuration, node, listener, notifier).run, on_ready)
+        failure = trio.run(_Service(configuration, node, listener, notifier).run, on_ready)
+        node.store.tidy(time.time())
+        node.rooms.shut_down()
+        node.sockets.send(node.relay.outbox)
         node.disk.close()
+        if failure:
+            raise failure
         log.log("info", "stopped")
     finally:
         log.close()
@@ -65,26 +71,31 @@ class _Service:
             from relayd.daemon.results import Courier  # httpx is worth its memory only here
 
             self._tasks.append(Courier(node, url).run)
-        self._stop = trio.Event()
 
-    async def run(self, on_ready: Callable[[dict[str, object]], None]) -> None:
+    async def run(self, on_ready: Callable[[dict[str, object]], None]) -> ConfigError | None:
+        """Returns when it is time to save the rooms; with the reason, if the start has failed."""
         node = self._node
         with trio.open_signal_receiver(*_SIGNALS) as signals:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
             async with trio.open_nursery() as nursery:
+                self._running = nursery.cancel_scope
                 nursery.start_soon(self._obey, signals)
                 for task in self._tasks:
                     nursery.start_soon(task)
+                try:
+                    await nursery.start(node.directory.run, node.relay, node.loop.wake)
+                except UsageError as error:
+                    self._stop()
+                    return self._configuration.error("directory", error.message)
                 # What start-up made lives for good, so the collector need never walk it.
                 gc.freeze()
                 self._announce(on_ready)
-                await self._stop.wait()
-                self._notifier.send("STOPPING=1", "STATUS=saving the rooms")
-                self._log.log("info", "stopping", rooms=len(node.rooms.live()))
-                nursery.cancel_scope.cancel()
-        node.store.tidy(time.time())
-        node.rooms.shut_down()
-        node.sockets.send(node.relay.outbox)
+        return None
+
+    def _stop(self) -> None:
+        self._notifier.send("STOPPING=1", "STATUS=saving the rooms")
+        self._log.log("info", "stopping", rooms=len(self._node.rooms.live()))
+        self._running.cancel()
 
     def _announce(self, on_ready: Callable[[dict[str, object]], None]) -> None:
         node = self._node
@@ -112,7 +123,7 @@ class _Service:
                 patience_us = int((node.settings.drain_deadline_s + _STOP_S) * 1e6)
                 self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={patience_us}")
             else:
-                self._stop.set()
+                self._stop()
 
     async def _reload(self) -> None:
         """Takes all of the new secrets, or none."""
@@ -151,7 +162,7 @@ class _Service:
             if not node.rooms.draining or node.rooms.live() or node.rooms.connections or node.result_backlog:
                 busy_at = trio.current_time()
             if node.drain_left_s() == 0 or trio.current_time() - busy_at > _SETTLE_S:
-                self._stop.set()
+                self._stop()
 
     async def _prune(self) -> None:
         settings = self._node.settings

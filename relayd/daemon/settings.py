@@ -4,12 +4,14 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from relayd.core.policy import Policy
+from relayd.daemon.directory_url import read_url
 from relayd_protocol.address import join_address, split_address
 from relayd_protocol.options import TYPES, Count, Seconds, check_options
 
@@ -27,11 +29,9 @@ class Kind:
 
 def _number(convert: Callable[[str], float], low: float, high: float = 1e9) -> Kind:
     def parse(text: str) -> float:
-        try:
+        with suppress(ValueError):
             if low <= (number := convert(text)) <= high:
                 return number
-        except ValueError:
-            pass
         noun = "a whole number" if convert is int else "a number"
         raise ValueError(f"must be {noun} from {low:g} to {high:,.0f}, not {text!r}")
 
@@ -47,18 +47,18 @@ def _choice(*choices: str) -> Kind:
     return Kind("|".join(choices), parse)
 
 
-def _url(*schemes: str) -> Kind:
-    def parse(text: str) -> str:
-        try:
-            parts = urlsplit(text)
-            if parts.scheme in schemes and parts.hostname and parts.port != 0 and text.isprintable():
-                return text
-        except ValueError:
-            pass
-        # A malformed URL is not echoed: there is no telling where its password is.
-        raise ValueError(f"must be a URL such as {' or '.join(f'{each}://HOST:PORT' for each in schemes)}")
+def _http_url(text: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text.isprintable():
+            return text
+    # A malformed URL is not echoed: there is no telling where its password is.
+    raise ValueError("must be an http:// or https:// URL")
 
-    return Kind("URL", parse)
+
+def _directory_url(text: str) -> str:
+    read_url(text)
+    return text
 
 
 def _switch(text: str) -> bool:
@@ -133,13 +133,13 @@ class Settings:
     audience: str = _setting("", NAME, "The name that a ticket's aud claim must hold.")
     region: str = _setting("", NAME, "The name that a ticket's region claim, if it has one, must match.")
 
-    results_url: str | None = _setting(None, _url("http", "https"), "Where to post each match's result.")
+    results_url: str | None = _setting(None, Kind("URL", _http_url), "Where to post each match's result.")
     results_secret_file: tuple[Path, ...] = _setting(
         (), FILE, "Holds a secret that signs results. Without it, the ticket secrets sign them."
     )
 
     directory: str | None = _setting(
-        None, _url("redis", "rediss"), "The Valkey or Redis server that several nodes share."
+        None, Kind("URL", _directory_url), "The Valkey or Redis server that several nodes share."
     )
     advertise: str | None = _setting(
         None,
@@ -185,9 +185,9 @@ SETTINGS = {each.name: Setting(each.name, each.default, **each.metadata) for eac
 
 
 def hide_url(url: str) -> str:
-    """The URL without its credentials and query values."""
-    url = re.sub(r"(?<=//).*@", "***@", url)
-    return re.sub(r"(?<=[?&])([^&=]*=)?[^&]*", r"\1***", url)
+    """The URL without its credentials and its query."""
+    place, mark, _ = url.partition("?")
+    return re.sub(r"(?<=//).*@", "***@", place) + (mark and "?***")
 
 
 def shown(setting: Setting, value: Any) -> Any:

@@ -54,6 +54,11 @@ class RelayProcess:
         self.process.kill()
         self.process.wait()
 
+    @property
+    def admin_token(self) -> str:
+        """The token that the relay made for itself."""
+        return (self.state_dir / "admin-token").read_text().strip()
+
     def journal(self, match_id: str) -> Path:
         return self.state_dir / "journals" / f"{match_id}.rlog"
 

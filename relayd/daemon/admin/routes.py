@@ -4,9 +4,11 @@ import hmac
 import json
 import re
 from collections.abc import AsyncIterator, Iterable
+from dataclasses import asdict
 from http import HTTPStatus
 from io import BufferedReader
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import trio
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -27,6 +29,7 @@ from relayd.daemon.node import Node
 from relayd_protocol import limits
 from relayd_protocol.codes import ErrorCode
 from relayd_protocol.errors import RelayError, check_int, check_text, invalid
+from relayd_protocol.options import settle_options
 
 BODY_BYTES = 16 * 1024
 _CHUNK_BYTES = 64 * 1024
@@ -58,6 +61,7 @@ def admin_app(node: Node) -> ASGIApp:
         Route("/v1/matches/{match_id}/result", api.result),
         Route("/v1/matches/{match_id}/journal", api.journal),
         Route("/v1/drain", api.drain, methods=["POST", "DELETE"]),
+        Route("/v1/nodes", api.nodes),
     ]
     app = Starlette(
         routes=routes,
@@ -110,7 +114,8 @@ class _Api:
 
     async def ready(self, request: Request) -> Response:
         problems = self._node.problems()
-        return JSONResponse({"ready": not problems, "problems": problems}, 503 if problems else 200)
+        health = {"ready": not problems, "problems": problems, "warnings": self._node.warnings()}
+        return JSONResponse(health, 503 if problems else 200)
 
     async def metrics(self, request: Request) -> Response:
         return Response(
@@ -125,8 +130,9 @@ class _Api:
 
     async def room(self, request: Request) -> Response:
         if request.method == "PUT":
-            room_id = check_text("the room id", request.path_params["id"], limits.ROOM_ID_BYTES)
-            address = await self._node.place_room(room_id, await _json_object(request))
+            room_id = check_text("the room id", _room_id(request), limits.ROOM_ID_BYTES)
+            options = settle_options(await _json_object(request), self._node.policy.option_ceilings)
+            address, _ = await self._node.directory.create_room(room_id, options)
             return JSONResponse({"id": room_id, "address": address})
         hosted = self._hosted(request)
         if request.method == "DELETE":
@@ -153,12 +159,13 @@ class _Api:
         rooms = len(node.rooms.live())
         return JSONResponse({"draining": node.rooms.draining, "rooms": rooms, "left_s": node.drain_left_s()})
 
+    async def nodes(self, request: Request) -> Response:
+        return JSONResponse({"nodes": [asdict(each) for each in await self._node.directory.nodes()]})
+
     def _hosted(self, request: Request) -> HostedRoom:
-        if hosted := self._node.rooms.get(request.path_params["id"]):
+        if hosted := self._node.rooms.get(room_id := _room_id(request)):
             return hosted
-        raise RelayError(
-            ErrorCode.ROOM_NOT_FOUND, f"this node has no room {request.path_params['id']!r:.100}"
-        )
+        raise RelayError(ErrorCode.ROOM_NOT_FOUND, f"this node has no room {room_id!r:.100}")
 
     async def _open(self, request: Request, name: str, noun: str) -> BufferedReader:
         match_id = request.path_params["match_id"]
@@ -169,6 +176,14 @@ class _Api:
             return await trio.to_thread.run_sync(lambda: path.open("rb"))
         except FileNotFoundError:
             raise Refusal(404, "NOT_FOUND", f"this node has no {noun} for match {match_id}") from None
+
+
+def _room_id(request: Request) -> str:
+    try:
+        unquote_to_bytes(request.scope["raw_path"]).decode()
+    except UnicodeError:
+        raise invalid("the room id is not percent-encoded UTF-8") from None
+    return str(request.path_params["id"])
 
 
 async def _between_ticks(pieces: Iterable[bytes]) -> list[bytes]:

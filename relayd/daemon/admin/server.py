@@ -34,6 +34,13 @@ def listen(address: str) -> socket.socket:
     return listener
 
 
+class _Connection(TCPServer):
+    async def _read_data(self) -> None:
+        await super()._read_data()
+        # Left alone, it would hold a closed connection's descriptor until the keep-alive timer ran out.
+        await self.context.terminated.set()
+
+
 class AdminServer:
     def __init__(self, app: ASGIApp, listener: socket.socket, monitor: Monitor) -> None:
         self._app = app
@@ -88,7 +95,7 @@ class AdminServer:
     async def _serve(self, stream: trio.SocketStream) -> None:
         app = ASGIWrapper(cast(Any, self._paced))
         try:
-            await TCPServer(app, self._config, WorkerContext(None), ConnectionState({}), cast(Any, stream))
+            await _Connection(app, self._config, WorkerContext(None), ConnectionState({}), cast(Any, stream))
         except Exception as error:
             self._monitor.log("warning", "admin_connection_failed", exc_info=error)
         finally:

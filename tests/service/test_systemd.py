@@ -1,0 +1,188 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from types import SimpleNamespace
+
+import pytest
+
+from relayd_protocol.address import join_address
+from tests.service.support import Players, launched, request, serve_command, wait_for
+from tests.support import ROOT, SECRET, need
+
+UNITS = ROOT / "systemd"
+PASS_SOCKETS = """
+import fcntl, os, sys
+fds = [fcntl.fcntl(int(fd), fcntl.F_DUPFD_CLOEXEC, 100) for fd in sys.argv[1].split(",")]
+for number, fd in enumerate(fds, 3):
+    os.dup2(fd, number)
+os.environ.update(LISTEN_PID=str(os.getpid()), LISTEN_FDS=str(len(fds)))
+os.execv(sys.argv[2], sys.argv[2:])
+"""
+HANG_ON_SIGUSR1 = """
+import signal, trio
+from relayd.cli import main
+from relayd.daemon.loop import TickLoop
+
+async def run_then_hang(loop, run=TickLoop.run):
+    with trio.open_signal_receiver(signal.SIGUSR1) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(run, loop)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
+    print("hung", flush=True)
+    await trio.sleep_forever()
+
+TickLoop.run = run_then_hang
+main()
+"""
+
+
+class Manager:
+    """The end of NOTIFY_SOCKET that systemd would hold."""
+
+    def __init__(self):
+        self.socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        self.socket.bind("")
+        self.env = {"NOTIFY_SOCKET": "@" + self.socket.getsockname()[1:].decode(), "WATCHDOG_USEC": "2000000"}
+        self._heard = []
+
+    def heard(self):
+        with suppress(BlockingIOError):
+            while True:
+                self._heard += self.socket.recv(4096).decode().split("\n")
+        return self._heard
+
+
+@pytest.fixture
+def manager():
+    manager = Manager()
+    with manager.socket:
+        yield manager
+
+
+def udp(host, dual_stack=False):
+    sock = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
+    if dual_stack:
+        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, False)
+    sock.bind((host, 0))
+    return sock
+
+
+def activated(sockets, *command, **keywords):
+    fds = [sock.fileno() for sock in sockets]
+    return launched(
+        sys.executable, "-c", PASS_SOCKETS, ",".join(map(str, fds)), *command, pass_fds=fds, **keywords
+    )
+
+
+def analyze(*arguments):
+    return subprocess.run([need("systemd-analyze"), *map(str, arguments)], capture_output=True, text=True)
+
+
+def test_the_units_verify(tmp_path):
+    units = [*UNITS.glob("*.service"), *UNITS.glob("*.socket")]
+    for unit in units:
+        (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/relayd/bin/relayd", sys.executable))
+    names = [tmp_path / unit.name.replace("@", "@7801") for unit in units]
+
+    done = analyze("verify", "--recursive-errors=no", *names)
+
+    assert (len(names), done.returncode, done.stdout, done.stderr) == (4, 0, "", "")
+
+
+@pytest.mark.parametrize("unit", ["relayd.service", "relayd@.service"])
+def test_the_sandbox_is_tight(unit):
+    done = analyze("security", "--offline=true", "--threshold=15", UNITS / unit)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("suffix", ["service", "socket"])
+def test_the_templates_differ_only_in_their_port(suffix):
+    single, template = (
+        (UNITS / f"{name}.{suffix}").read_text().splitlines() for name in ("relayd", "relayd@")
+    )
+    own = [line for line in template if line not in single and not line.startswith("#")]
+    lacking = [line for line in single if line not in template]
+
+    assert all("%i" in line for line in own)
+    assert [line.split("=")[0] for line in own] == [line.split("=")[0] for line in lacking]
+
+
+def test_a_match_through_socket_activation(manager, tmp_path):
+    with udp("127.0.0.1") as probe:
+        address = join_address(*probe.getsockname())
+    (tmp_path / "relayd_secret").write_text(SECRET)
+    env = manager.env | {"CREDENTIALS_DIRECTORY": str(tmp_path)}
+    activate = need("systemd-socket-activate"), "--datagram", "--listen", address
+    settings = (f"--setenv={name}={value}" for name, value in env.items())
+
+    with launched(*activate, *settings, *serve_command(tmp_path), stderr=subprocess.PIPE) as relay:
+        assert b"Listening" in relay.stderr.readline()
+        with udp("127.0.0.1") as knock:
+            knock.sendto(b"wake up", ("127.0.0.1", int(address.split(":")[1])))
+        wait_for(lambda: "READY=1" in manager.heard())
+        players = Players(address, secret=SECRET).play()
+        wait_for(lambda: "STATUS=rooms: 1, connections: 2" in manager.heard(), players)
+        wait_for(lambda: manager.heard().count("WATCHDOG=1") >= 2, players)
+        relay.terminate()
+        assert relay.wait(60) == 0
+    assert "STOPPING=1" in manager.heard()
+
+
+def test_each_passed_socket_is_served_and_outlives_the_process(tmp_path):
+    with udp("127.0.0.1") as four, udp("::1") as six, udp("::", dual_stack=True) as both:
+        places = [("127.0.0.1", four), ("::1", six), ("127.0.0.2", both), ("::1", both)]
+        addresses = [join_address(host, sock.getsockname()[1]) for host, sock in places]
+        (secret := tmp_path / "secret").write_text(SECRET)
+        matches = []
+        for _ in range(2):
+            with activated([four, six, both], *serve_command(tmp_path), "--secret-file", secret) as relay:
+                assert len(json.loads(relay.stdout.readline())["listen"]) == 3
+                matches = matches or [Players(each, 1, room=each, secret=SECRET) for each in addresses]
+                for players in matches:
+                    players.play(2)
+                relay.terminate()
+                assert relay.wait(60) == 0
+
+
+def test_passed_sockets_are_checked(tmp_path):
+    with udp("0.0.0.0") as public, socket.create_server(("127.0.0.1", 0)) as tcp:
+        for sock, words in ((public, b"--open"), (tcp, b"ListenDatagram")):
+            with activated([sock], *serve_command(tmp_path), stderr=subprocess.PIPE) as relay:
+                assert relay.wait(60) == 2 and words in relay.stderr.read()
+
+
+def test_a_hung_tick_loop_starves_the_watchdog(manager, tmp_path):
+    command = *serve_command(tmp_path, "-c", HANG_ON_SIGUSR1), "--listen", "127.0.0.1:0"
+    with launched(*command, env=manager.env | {"WATCHDOG_USEC": "1000"}) as process:
+        admin = json.loads(process.stdout.readline())["admin"]
+        relay = SimpleNamespace(admin=admin, admin_token=(tmp_path / "state/admin-token").read_text().strip())
+        wait_for(lambda: manager.heard().count("WATCHDOG=1") >= 2)
+
+        process.send_signal(signal.SIGUSR1)
+        assert process.stdout.readline() == b"hung\n"
+        fed = manager.heard().count("WATCHDOG=1")
+        for rooms in (1, 2, 3):
+            request(relay, "PUT", f"/v1/rooms/{rooms}")
+            wait_for(lambda rooms=rooms: f"STATUS=rooms: {rooms}, connections: 0" in manager.heard())
+
+        assert manager.heard().count("WATCHDOG=1") == fed
+
+
+def test_lines_for_journald_carry_a_priority_and_no_time(tmp_path):
+    with (tmp_path / "journal").open("w+") as journal:
+        status = os.fstat(journal.fileno())
+        env = {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
+        with launched(*serve_command(tmp_path), "--listen", "127.0.0.1:0", env=env, stderr=journal) as relay:
+            relay.stdout.readline()
+            relay.send_signal(signal.SIGINT)
+            assert relay.wait(60) == 0
+        journal.seek(0)
+        assert journal.read().splitlines()[1:] == [
+            "<6>level=info event=stopping rooms=0",
+            "<6>level=info event=stopped",
+        ]
