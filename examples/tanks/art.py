@@ -38,7 +38,9 @@ def _font(size: int) -> pygame.Font:
 
 @lru_cache(512)
 def text(words: str, size: int, colour: Rgb) -> Surface:
-    return transform.smoothscale_by(_font(size * 4).render(words, True, colour), 1 / 4)
+    # Other players choose some of these words, and pygame raises for a NUL or for text with no width.
+    font, words = _font(size * 4), words.replace("\0", "")
+    return transform.smoothscale_by(font.render(words if font.size(words)[0] else "?", True, colour), 1 / 4)
 
 
 @lru_cache(256)

@@ -22,11 +22,13 @@ class Buggy(World):
             self.tanks[1].x += 1
 
 
-def seat(net, games, ticks):
+def seat(net, games, ticks, poll_hz=60):
     clients = []
     for player, game in enumerate(games, 1):
         options = room_options(ticks, min_players=len(games))
-        clients.append(net.connect(room="tanks", player=player, options=options, poll_hz=60, loop=game.turn))
+        clients.append(
+            net.connect(room="tanks", player=player, options=options, poll_hz=poll_hz, loop=game.turn)
+        )
         net.run_until(lambda: clients[-1].state != "connecting")
     return clients
 
@@ -38,7 +40,7 @@ def replay(net, match, rules=World, **keywords):
 
 def test_four_games_and_a_replay_agree_after_ten_thousand_ticks_and_a_restart():
     net, games = Simulator(1, BAD_LINK), [Bot() for _ in range(4)]
-    clients = seat(net, games, 10_000)
+    clients = seat(net, games, 10_000, poll_hz=30)
     net.run(170)
     clients[0].close()
     net.run(5)

@@ -10,6 +10,7 @@ from examples.tanks.art import TEAMS
 from examples.tanks.bot import Bot
 from examples.tanks.game import room_options
 from relayd import Client, Journal
+from tests.support import run_cli
 
 pytestmark = pytest.mark.filterwarnings("ignore:no fast renderer")
 MOST_PICTURES = 3000
@@ -89,3 +90,15 @@ def test_a_crashed_player_rejoins_with_the_same_command_and_a_spectator_watches(
     assert [(card.name, card.own) for card in status.cards if card.own] == [("Ada", True)]
     assert game.desync is None
     assert not list(tmp_path.glob("config/*/*.token"))
+
+
+def test_a_ticket_joins_and_any_name_or_room_can_be_drawn(run, start_relay, secret_file):
+    relay = start_relay("--secret-file", secret_file)
+    ticket = run_cli("ticket", "--secret-file", secret_file, "--player", 7, "--room", "戦車").stdout.strip()
+    invisible = "\N{VARIATION SELECTOR-16}"
+
+    def person(game, status):
+        return pygame.K_ESCAPE if game.names else None
+
+    _, status, _ = run(person, "join", relay.address, "--ticket", ticket, "--name", invisible)
+    assert (status.title, status.cards[0].name) == ("Room 戦車", invisible)

@@ -61,14 +61,3 @@ class Pacer:
         error = target - (self._playhead + elapsed)
         step = elapsed + error * min(elapsed / _SMOOTHING, 1)
         self._playhead += min(max(step, _SLOWEST * elapsed), _FASTEST * elapsed)
-
-    # Until Replica calls `take`
-
-    def arrived(self, tick: int, now: float) -> None:
-        pass
-
-    def due(self, next_tick: int, waiting: int, now: float, tick_rate: int) -> int:
-        return self.take(next_tick, waiting, 20, now / tick_rate, tick_rate)
-
-    def handed_out(self, next_tick: int) -> None:
-        pass
