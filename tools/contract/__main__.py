@@ -1,6 +1,6 @@
-"""`python -m tools.contract` brings the spec's tables up to date with the layouts."""
+"""`python -m tools.contract` brings the spec's tables and the dissector's up to date with the layouts."""
 
-from tools.contract import PROTOCOL, spec
+from tools.contract import PROTOCOL, dissector, spec
 
-path = PROTOCOL / "SPEC.md"
-path.write_text(spec.render(path.read_text()))
+for path, render in ((PROTOCOL / "SPEC.md", spec.render), (PROTOCOL / "relayd.lua", dissector.render)):
+    path.write_text(render(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,11 @@
+"""The targets of tools/fuzz.py. Each is a function of bytes, beside a `NAME_seeds` that starts its corpus."""
+
+TARGETS = {
+    "relay-stranger": "relay:stranger",
+    "relay-member": "relay:member",
+    "client-stranger": "client:stranger",
+    "client-member": "client:member",
+    "records": "files:records",
+    "journals": "files:journals",
+    "hex": "files:hex_text",
+}

@@ -1,0 +1,155 @@
+"""Datagrams for a real client, from a transport that plays the relay's part. None may make it raise."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import IntEnum
+from random import Random
+
+from relayd import Client, list_rooms
+from relayd_protocol import datagrams, limits, wire
+from relayd_protocol.codes import DatagramKind, Role
+from relayd_protocol.errors import RelayError, UsageError
+from relayd_protocol.handshake import Challenge, Welcome
+from relayd_protocol.keys import OPEN_SECRET, connection_keys
+from tools.fuzzing.script import Chains, steps, vector_datagrams, vector_logs
+
+_ADDRESS = "relay.invalid:7777"
+_CONNECTION = 1
+_MATCH = vector_logs()[0]
+_FIRST_NONCE = Random(0).randbytes(limits.NONCE_BYTES)
+
+
+class FakeRelay:
+    """Answers each HELLO, and otherwise says only what it is told to."""
+
+    trouble = ""
+
+    def __init__(self, least_sleep_s: float = 0) -> None:
+        self._least_sleep_s = least_sleep_s
+        self.nonce = bytes(16)
+        self.records = 0
+        self._keys = connection_keys(OPEN_SECRET, self.nonce, self.nonce)
+        self._sequence = 0
+        self._now = 1000.0
+        self._address = _ADDRESS
+        self._waiting: list[tuple[bytes, str]] = []
+        self.random_bytes = Random(0).randbytes
+
+    def now(self) -> float:
+        return self._now
+
+    def sleep(self, seconds: float) -> None:
+        self._now += max(seconds, self._least_sleep_s)
+
+    def send(self, data: bytes, address: str) -> None:
+        assert len(data) <= limits.DATAGRAM_BYTES
+        if data[3] == DatagramKind.HELLO:
+            self.nonce, self._address = data[4:20], address
+            self._keys = connection_keys(OPEN_SECRET, self.nonce, bytes(16))
+            self.say(Challenge(self.nonce, bytes(16), bytes(20)).encode())
+
+    def receive(self) -> list[tuple[bytes, str]]:
+        received, self._waiting = self._waiting, []
+        return received
+
+    def close(self) -> None:
+        self._waiting.clear()
+
+    def say(self, data: bytes) -> None:
+        self._waiting.append((data, self._address))
+
+    def answer(self, data: bytes) -> None:
+        """A handshake's datagram, with the right nonce and tag."""
+        self.say(self._keys.down.seal(data[:4] + self.nonce + data[20:]))
+
+    def tell(self, data: bytes) -> None:
+        """A connection's datagram, with the right id, sequence and tag."""
+        self._sequence += 1
+        self.say(
+            self._keys.down.seal(data[:4] + _CONNECTION.to_bytes(4) + self._sequence.to_bytes(4) + data[12:])
+        )
+
+    def tell_record(self, record: bytes) -> None:
+        epoch_us = int(self._now * 1e6) & limits.U32
+        self.tell(datagrams.DOWN.pack(datagrams.DOWN_PREFIX, 0, 0, 1, epoch_us, self.records, 0, 0) + record)
+        self.records += 1
+
+
+def _welcome(role: Role = Role.PLAYER) -> bytes:
+    return Welcome(_CONNECTION, role, 7, 2, 0, "room").encode(bytes(16))
+
+
+def _connect() -> tuple[Client, FakeRelay]:
+    relay = FakeRelay()
+    client = Client(_ADDRESS, room="room", player=7, transport=relay)
+    client.pump()
+    return client, relay
+
+
+def _play(client: Client, paced: bool = False) -> None:
+    for frame in client.poll(paced=paced):
+        client.report_hash(frame.tick, 0)
+    with suppress(UsageError):
+        client.send_command(b"go")
+        client.press(1)
+    client.notices(), client.pending_inputs(), client.stats()
+    _ = client.state, client.error, client.roster, client.result, client.resume_token, client.frames_behind
+
+
+def stranger(data: bytes) -> None:
+    """One who sees the nonces but has no key: it may end a join or a listing, but never a connection."""
+    (joining, first), (playing, second), third = _connect(), _connect(), FakeRelay(least_sleep_s=1)
+    second.answer(_welcome())
+    for record in _MATCH[:8]:
+        second.tell_record(record)
+    for has_nonce, datagram in steps(data):
+        for client, relay in ((joining, first), (playing, second)):
+            relay.say(datagram[:4] + relay.nonce + datagram[20:] if has_nonce & 1 else datagram)
+            _play(client)
+        assert playing.state == "running"
+        third.say(datagram[:4] + _FIRST_NONCE + datagram[20:])
+    with suppress(RelayError):
+        list_rooms(_ADDRESS, transport=third)
+
+
+def stranger_seeds() -> Iterator[bytes]:
+    for datagram in vector_datagrams().values():
+        yield wire.item(0, datagram) + wire.item(1, datagram)
+
+
+class Step(IntEnum):
+    ANSWER = 0
+    TELL = 1
+    RECORD = 2
+    WAIT = 3
+
+
+def member(data: bytes) -> None:
+    """A relay that has the keys and says anything."""
+    (client, relay), chains = _connect(), Chains()
+    for kind, body in steps(data):
+        match kind % len(Step):
+            case Step.ANSWER:
+                relay.answer(body)
+            case Step.TELL:
+                relay.tell(body)
+            case Step.RECORD:
+                relay.tell_record(chains.mend(sum(body[:1]), body[1:]))
+            case Step.WAIT:
+                relay.sleep(sum(body[:2]) / 100)
+        relay.sleep(0.02)
+        _play(client, paced=kind >= 128)
+    client.close()
+
+
+def member_seeds() -> Iterator[bytes]:
+    def script(log: list[bytes], role: Role = Role.PLAYER, paced: int = 0) -> bytes:
+        records = (wire.item(Step.RECORD + paced, record[:1] + record[wire.ITEM.size :]) for record in log)
+        return wire.item(Step.ANSWER, _welcome(role)) + b"".join(records)
+
+    yield from map(script, vector_logs())
+    yield script(_MATCH, Role.SPECTATOR, paced=128)
+    yield script(_MATCH[:8]) + wire.item(Step.WAIT, b"\xff") * 2 + script(_MATCH[8:])
+    for datagram in vector_datagrams().values():
+        bare = datagram[: -limits.TAG_BYTES]
+        yield wire.item(Step.ANSWER, bare) + script(_MATCH[:8]) + wire.item(Step.TELL, bare)

@@ -1,0 +1,101 @@
+"""Records, journals and pasted hex."""
+
+import io
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from relayd import Journal
+from relayd.inspection.datagram import describe, unwrap
+from relayd.inspection.hexdump import parse_hex
+from relayd.inspection.report import field_lines
+from relayd.inspection.survey import survey_journal
+from relayd.journal import JournalError
+from relayd_protocol import wire
+from relayd_protocol.checkpoint import decode_checkpoint, encode_checkpoint
+from relayd_protocol.codes import EntryKind
+from relayd_protocol.entries import FIRST_ENTRY, encode_entry, read_entries
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.journal import split_record
+from relayd_protocol.model import Stats
+from relayd_protocol.playback import Playback
+from relayd_protocol.results import result_json
+from tools.contract import cases
+from tools.fuzzing.script import Chains, steps, vector_datagrams, vector_logs
+
+_JOURNALS = [bytes.fromhex(case["hex"]) for case in cases("journals")]
+_HEADER = _JOURNALS[0][:FIRST_ENTRY]
+
+
+def records(data: bytes) -> None:
+    """Any log that can be read has a result that can be written, and survives a checkpoint."""
+    playback, chains = Playback(), Chains()
+    try:
+        for kind, body in steps(data):
+            playback.read(*split_record(chains.mend(kind, body)))
+    except DecodeError:
+        return
+    state = playback.state
+    if state.result:
+        json.dumps(result_json(state.result))
+    if state.opened:
+        assert decode_checkpoint(encode_checkpoint(bytes(16), state, Stats()), state.opened).state == state
+
+
+def records_seeds() -> Iterator[bytes]:
+    return map(b"".join, vector_logs())
+
+
+def journals(data: bytes) -> None:
+    """The input is a file if it starts like one, and otherwise a script of entries that get right CRCs."""
+    if not data.startswith(_HEADER[:1]):
+        chains, entries = Chains(), [_HEADER]
+        for kind, body in steps(data):
+            is_record = kind == EntryKind.RECORD and len(body) >= wire.ITEM.size
+            entries.append(
+                encode_entry(kind, chains.mend(body[0], body[wire.ITEM.size :]) if is_record else body)
+            )
+        data = b"".join(entries)
+    reads: list[Callable[[Journal], object]] = [
+        lambda journal: list(journal.frames()),
+        lambda journal: list(journal.frames(from_tick=5)),
+        lambda journal: list(journal.hashes()),
+        lambda journal: journal.match,
+        lambda journal: journal.result,
+        survey_journal,
+    ]
+    for read in reads:
+        with suppress(JournalError):
+            read(Journal(io.BytesIO(data)))
+
+
+def journals_seeds() -> Iterator[bytes]:
+    yield from _JOURNALS
+    entries = read_entries(Journal(io.BytesIO(_JOURNALS[0])).reader.file)
+    yield b"".join(wire.item(kind, body) for kind, body, _ in entries)
+
+
+def hex_text(data: bytes) -> None:
+    """As `relayd inspect --hex`. Text seldom mutates into a datagram, so the input is also taken as one."""
+    with suppress(DecodeError):
+        _show(parse_hex(data.decode(errors="replace")))
+    if data:
+        assert parse_hex(data.hex()) == data
+        with suppress(DecodeError):
+            _show(data)
+
+
+def _show(data: bytes) -> None:
+    fields = describe(unwrap(data))
+    json.dumps(fields)
+    "".join(field_lines(fields)).encode()
+
+
+def hex_text_seeds() -> Iterator[bytes]:
+    for data in vector_datagrams().values():
+        rows = [(at, data[at : at + 16]) for at in range(0, len(data), 16)]
+        yield data
+        yield data.hex(":").upper().encode()
+        yield ", ".join(f"{byte:#04x}" for byte in data).encode()
+        yield "".join(f"{at:04x}   {row.hex(' ')}   ....\n" for at, row in rows).encode()
+        yield "".join(f"{at:08x}: {row.hex(' ', -2)}  ....\n*\n" for at, row in rows).encode()

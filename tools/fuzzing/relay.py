@@ -1,0 +1,172 @@
+"""Datagrams for a simulated relay, whose monitor raises every fault that the relay contains."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from relayd.testing import Simulator
+from relayd_protocol import datagrams, handshake, limits, tickets, wire
+from relayd_protocol.codes import DatagramKind, Method, Request, Role, UpItem
+from relayd_protocol.handshake import Challenge, Join, Welcome
+from relayd_protocol.keys import OPEN_SECRET, Keys, connection_keys, resume_key
+from tools.contract.vectors.settings import CLAIMS, EVERY_OPTION, NOW, SECRET
+from tools.fuzzing.script import steps, vector_datagrams
+
+_ECHO = datagrams.CHALLENGE.size
+_BLANK = Challenge(bytes(16), bytes(16), bytes(20))
+
+
+class Wire:
+    """A relay, and the datagrams that it sends."""
+
+    def __init__(self, secret: str | None) -> None:
+        self.net = Simulator(secret=secret)
+        self.net.relay.wall_clock_error_s = NOW - self.net.relay.wall_clock()
+        self._sent: list[bytes] = []
+        self.net.taps.append(lambda data, _address, _up: self._sent.append(data))
+
+    def ask(self, data: bytes, port: int = 1) -> list[bytes]:
+        self._sent.clear()
+        self.net.relay.deliver((data, (("192.0.2.1", port), None)))
+        self.net.run(0.003)
+        return self._sent
+
+    def challenge(self) -> Challenge:
+        answers = self.ask(handshake.encode_hello(self.net.random.randbytes(16)))
+        return next(Challenge.decode(data) for data in answers if data[3] == DatagramKind.CHALLENGE)
+
+
+def _echoing(challenge: Challenge, prefix: bytes, rest: bytes) -> bytes:
+    return prefix + challenge.encode()[wire.PREFIX.size :] + rest
+
+
+def stranger(data: bytes) -> None:
+    """One who has no ticket opens nothing, and without a cookie gets no more bytes than were sent."""
+    relay = Wire(SECRET)
+    for has_cookie, datagram in steps(data):
+        if has_cookie & 1:
+            relay.ask(_echoing(relay.challenge(), datagram[: wire.PREFIX.size], datagram[_ECHO:]))
+        else:
+            assert sum(map(len, relay.ask(datagram, port=2))) <= len(datagram)
+    assert not relay.net.relay.disk.names("journals")
+
+
+def stranger_seeds() -> Iterator[bytes]:
+    for datagram in vector_datagrams().values():
+        yield wire.item(0, datagram) + wire.item(1, datagram)
+
+
+class Step(IntEnum):
+    """The low bits of a step's kind. The high bits choose a connection."""
+
+    JOIN = 0
+    TICKET = 1
+    UP = 2
+    ITEMS = 3
+    MOVE = 4
+    WAIT = 5
+    RESTART = 6
+    RESUME = 7
+
+
+@dataclass
+class Seated:
+    welcome: Welcome
+    keys: Keys
+    member: bytes
+    resume_key: bytes
+    sent: int = 0
+
+    def up(self, rest: bytes) -> bytes:
+        self.sent += 1
+        numbers = self.welcome.connection, (self.keys.up_sequence + self.sent) & limits.U32
+        return self.keys.up.seal(datagrams.UP_PREFIX + b"".join(each.to_bytes(4) for each in numbers) + rest)
+
+
+def member(data: bytes) -> None:
+    """Whatever is sent under the right keys, the relay has no fault and writes only logs that can be read."""
+    relay, seated = Wire(SECRET if data[:1] == bytes([Step.TICKET]) else None), list[Seated]()
+    for kind, body in steps(data):
+        step, chosen = kind % len(Step), seated[kind // len(Step) % len(seated)] if seated else None
+        if step == Step.JOIN:
+            seated += _join(relay, body, OPEN_SECRET)
+        elif step == Step.TICKET:
+            parts = (base64.urlsafe_b64encode(part).rstrip(b"=") for part in (b'{"alg":"HS256"}', body))
+            ticket = b".".join(parts).decode()
+            join = Join(relay.net.random.randbytes(16), Method.TICKET, ticket=ticket)
+            seated += _join(relay, _body(join), tickets.sign(SECRET, ticket))
+        elif step == Step.WAIT:
+            relay.net.run(sum(body[:1]) / 128)
+        elif step == Step.RESTART:
+            (relay.net.relay.stop if body else relay.net.relay.kill)()
+            relay.net.relay.start()
+        elif chosen and step == Step.RESUME:
+            seated += _join(relay, body[:16] + chosen.member + body[32:], chosen.resume_key, chosen)
+        elif chosen:
+            header = bytes(datagrams.UP.size - 12) if step == Step.ITEMS else b""
+            relay.ask(chosen.up(header + body), port=2 if step == Step.MOVE else 1)
+    relay.net.run(0.1)
+    for name in relay.net.relay.disk.names("journals"):
+        journal = relay.net.journal(name.removesuffix(".rlog"))
+        frames = sum(1 for _ in journal.frames())
+        assert not journal.result or journal.result.stats.frames == frames
+
+
+def _body(join: Join) -> bytes:
+    return join.encode(_BLANK)[_ECHO:]
+
+
+def _join(relay: Wire, body: bytes, secret: bytes, earlier: Seated | None = None) -> Iterator[Seated]:
+    challenge = relay.challenge()
+    keys = connection_keys(secret, challenge.client_nonce, challenge.server_nonce)
+    for answer in relay.ask(keys.up.seal(_echoing(challenge, wire.prefix(DatagramKind.JOIN), body))):
+        if answer[3] == DatagramKind.WELCOME:
+            first = (earlier.member, secret) if earlier else (body[:16], resume_key(secret, body[:16]))
+            yield Seated(Welcome.decode(answer), keys, *first)
+
+
+def member_seeds() -> Iterator[bytes]:
+    def step(kind: Step, body: bytes = b"", connection: int = 0) -> bytes:
+        return wire.item(kind + connection * len(Step), body)
+
+    def join(player: int, role: Role = Role.PLAYER, room: str = "r", **options: object) -> bytes:
+        asked = Join(bytes([player]) * 16, Method.OPEN, role=role, player=player, room=room, options=options)
+        return step(Step.JOIN, _body(asked))
+
+    def messages(connection: int, *bodies: bytes) -> bytes:
+        return step(Step.ITEMS, wire.item(UpItem.MESSAGES, bytes(4) + b"".join(bodies)), connection)
+
+    def hashes(connection: int, value: int) -> bytes:
+        return step(
+            Step.ITEMS, wire.item(UpItem.HASHES, bytes(2) + datagrams.HASH.pack(0, value)), connection
+        )
+
+    wait, playing = step(Step.WAIT, b"\x30"), join(7, extra_bytes=2, max_players=3) + join(9)
+    resume = step(Step.RESUME, _body(Join(b"\x07" * 16, Method.AUTO_RESUME)))
+    report = wire.item(Request.REPORT.number, b"\x03won")
+    inputs = datagrams.UP.pack(bytes(4), 0, 0, 1, 0, 0, 40, 2, 4, 12, 2)[12:] + (b"\0\0\0\7" + b"x" * 8) * 2
+    for name, datagram in vector_datagrams().items():
+        if name.startswith("UP"):
+            yield playing + wait + step(Step.UP, datagram[12:-16]) + step(Step.MOVE, datagram[12:-16]) + wait
+    for request in Request:
+        body = b"\0\0\0\x09" if request in (Request.KICK, Request.HAND_OVER) else b"\x03"
+        yield playing + wait + messages(0, wire.item(request.number, body)) + wait
+    yield playing + wait + step(Step.UP, inputs) + step(Step.RESTART) + resume + wait
+    yield playing + join(1, Role.SPECTATOR) + wait + hashes(0, 1) + hashes(1, 2) + hashes(2, 3) + wait
+    yield (
+        playing + wait + messages(0, report) + messages(1, report) + wait + step(Step.RESTART, b"1") + resume
+    )
+    yield playing + step(Step.ITEMS, wire.item(UpItem.GAPS, datagrams.GAP.pack(0, 9))) + wait
+    yield (
+        join(7, **EVERY_OPTION)
+        + join(8, game=EVERY_OPTION["game"])
+        + join(1, room="")
+        + step(Step.WAIT, b"\xff")
+    )
+    for claims in ({}, {"room": "r", "data": "red", "role": "player", "options": EVERY_OPTION, "nbf": NOW}):
+        for more in ({"jti": "b"}, {"sub": "8", "jti": "b", "aud": ["a"], "region": "eu"}):
+            yield b"".join(
+                step(Step.TICKET, json.dumps(CLAIMS | claims | each).encode()) for each in ({}, more)
+            )
