@@ -26,8 +26,8 @@ SECRET = "a secret that only the simulator knows"
 HEALED = Link(rtt_ms=40)
 GONE = ("closed", "ended")
 PLAYER_MOVES = {"join": 4, "watch": 1, "restart": 2, "drop": 4, "move": 2, "freeze": 1, "leave": 1}
-PLAYER_MOVES |= {"command": 10, "press": 3, "request": 5, "kick": 1, "finish": 0.5}
-RELAY_MOVES = {"crash": 3, "stall": 1, "wreck": 0.3}
+PLAYER_MOVES |= {"command": 10, "press": 3, "request": 5, "kick": 1, "finish": 0.7}
+RELAY_MOVES = {"crash": 1.5, "stall": 1, "wreck": 0.2}
 """Methods of Chaos, and how likely each is."""
 EXPECTED_ERRORS = {
     *("ROOM_FULL", "MATCH_STARTED", "SEAT_TAKEN", "ROOM_NOT_FOUND", "ROOM_CLOSED"),
@@ -140,8 +140,9 @@ class Chaos:
         self._moves = PLAYER_MOVES | (RELAY_MOVES if crashes else {})
 
     def run(self):
-        for _ in range(3):
-            self.join(None)
+        for player in (1, 2, 3):
+            self.enter(player, "player")
+        self.net.run(self.random.uniform(0, 2))
         for _ in range(MOVES):
             self.net.run(self.random.expovariate(8))
             self.hosted.update(self.net.relay.core.rooms.live() if self.net.relay.core else ())
@@ -171,15 +172,17 @@ class Chaos:
         habits = {"poll_hz": self.random.choice((None, 15, 30)), "drift": self.random.uniform(-0.01, 0.01)}
         self.games.append(Game(self.net, len(self.games) + 1, buggy=buggy, **habits, **arguments))
 
-    def join(self, _, role="player"):
-        player = self.random.randint(1, 6)
+    def enter(self, player, role):
         if self.net.relay.policy.secrets:
             self.start_game(ticket=self.net.ticket(player, room="room", role=role, options=self.options))
         else:
             self.start_game(room="room", player=player, role=role, options=self.options)
 
+    def join(self, _):
+        self.enter(self.random.randint(1, 6), "player")
+
     def watch(self, _):
-        self.join(None, role="spectator")
+        self.enter(self.random.randint(1, 6), "spectator")
 
     def restart(self, game):
         """From the token, in a new process. Sometimes the old one lives on."""
@@ -204,7 +207,8 @@ class Chaos:
             game.command(self.random.choice((0, 0, 100, 700)))
 
     def press(self, game):
-        game.press()
+        for _ in range(self.random.randint(1, 10)):
+            game.press()
 
     def request(self, game):
         name = self.random.choice(("ready", "start", "loaded", "pause", "unpause", "hand_over"))
@@ -239,7 +243,7 @@ class Chaos:
 
     def wreck(self, _):
         """A power cut or a full disk, after which a match may be lost but must never fork."""
-        self.expected_errors |= {"HISTORY_LOST", "SERVER_FULL"}
+        self.expected_errors |= {"HISTORY_LOST", "SERVER_FULL", "AUTH_FAILED"}
         relay = self.net.relay
         if self.random.random() < 0.5:
             relay.disk.free_bytes = self.random.randint(0, 400)
@@ -322,10 +326,8 @@ def main(seeds, first, crashes, verbose):
         if done % 500 == 0 or done == seeds:
             print(f"{done} seeds, {failed} failed, {time.process_time():.0f} s of CPU", flush=True)
     for topic in ("joins", "resumes", "requests", "matches", "recoveries", "inputs"):
-        print(
-            f"{topic}:",
-            ", ".join(f"{n} {label}" for (name, label), n in tally.most_common() if name == topic),
-        )
+        counts = (f"{count} {label}" for (name, label), count in tally.most_common() if name == topic)
+        print(f"{topic}:", ", ".join(counts))
     raise SystemExit(failed > 0)
 
 

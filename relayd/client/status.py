@@ -77,7 +77,7 @@ class Status:
     @property
     def frames_behind(self) -> int:
         """Frames that the relay has committed and `poll` has not returned yet."""
-        return len(self._replica.frames) + self._replica.records_behind
+        return self._replica.frames_behind
 
     @property
     def alpha(self) -> float:

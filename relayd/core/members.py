@@ -56,7 +56,9 @@ class Members:
 
     def __init__(self) -> None:
         self.by_id: dict[bytes, Member] = {}
-        self._retired: dict[bytes, float | None] = {}
+        self._retired: dict[bytes, float] = {}
+        """When each was retired, oldest first."""
+        self._now = 0.0
 
     def add(self, member: Member) -> None:
         self.by_id[member.id] = member
@@ -65,16 +67,13 @@ class Members:
 
     def retire(self, member: Member, code: ErrorCode) -> None:
         member.retired = code
-        self._retired[member.id] = None
+        self._retired[member.id] = self._now
         if len(self._retired) > _REMEMBER_MEMBERS:
             self._forget(next(iter(self._retired)))
 
     def expire(self, now: float) -> None:
-        for member_id in reversed(self._retired):
-            if self._retired[member_id] is not None:
-                break
-            self._retired[member_id] = now + _REMEMBER_S
-        while self._retired and (self._retired[oldest := next(iter(self._retired))] or now) < now:
+        self._now = now
+        while self._retired and self._retired[oldest := next(iter(self._retired))] < now - _REMEMBER_S:
             self._forget(oldest)
 
     def _forget(self, member_id: bytes) -> None:

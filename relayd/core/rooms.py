@@ -175,6 +175,7 @@ class Rooms:
         self._by_id.clear()
 
     def recover(self, now: float) -> None:
+        self.members.expire(now)  # sets the clock by which retired members are remembered
         for saved in self.context.store.recover():
             try:
                 if isinstance(saved, SavedRoom):

@@ -1,7 +1,10 @@
 """What a bad network does to datagrams."""
 
+import math
 from dataclasses import dataclass
 from random import Random
+
+from relayd_protocol.errors import invalid
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,19 @@ class Link:
     duplicate: float = 0
     reorder: float = 0
     """The share of datagrams held back by up to 100 ms."""
+
+    def __post_init__(self) -> None:
+        check_range("rtt_ms", self.rtt_ms, 0)
+        check_range("jitter_ms", self.jitter_ms, 0)
+        check_range("burst", self.burst, 1)
+        for share in ("loss", "duplicate", "reorder"):
+            check_range(share, getattr(self, share), 0, 1)
+
+
+def check_range(name: str, value: object, low: float, high: float = math.inf) -> None:
+    if not isinstance(value, int | float) or not low <= value <= high:
+        span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+        raise invalid(f"{name} must be a number {span}, not {value!r:.40}")
 
 
 class Direction:

@@ -13,8 +13,9 @@ from relayd.core.context import Datagram
 from relayd.core.policy import Policy
 from relayd.journal import Journal
 from relayd.testing.host import Host
-from relayd.testing.link import Direction, Link
+from relayd.testing.link import Direction, Link, check_range
 from relayd.testing.timeline import Alarm, Timeline
+from relayd_protocol.errors import invalid
 from relayd_protocol.limits import DATAGRAM_BYTES
 from relayd_protocol.model import Frame
 from relayd_protocol.tickets import mint_ticket
@@ -162,9 +163,14 @@ class Simulator:
         It is polled `poll_hz` times a second, or else whenever it has work. `loop` is one turn of the game's
         own loop, which then calls `poll` itself. `drift` is how fast its clock runs: 0.01 is 1% fast.
         """
+        check_range("drift", drift, -0.5, 0.5)
+        if poll_hz is not None:
+            check_range("poll_hz", poll_hz, 0.01, 10_000)
         return SimulatedClient(self, Endpoint(self, link or self.link, drift), poll_hz, loop, **arguments)
 
     def ticket(self, player: int, **claims: Any) -> str:
+        if not self.relay.policy.secrets:
+            raise invalid("a ticket needs a Simulator that was given a secret")
         jti = self.random.randbytes(8).hex()
         return mint_ticket(
             self.relay.policy.secrets[0], player, jti=jti, now=self.relay.wall_clock(), **claims
@@ -203,7 +209,10 @@ class Simulator:
         client.endpoint.address = self.attach(client.endpoint)
 
     def journal(self, match_id: str) -> Journal:
-        return Journal(io.BytesIO(self.relay.disk.load(f"journals/{match_id}.rlog")))
+        name = f"journals/{match_id}.rlog"
+        if not self.relay.disk.exists(name):
+            raise invalid(f"the relay has no journal for the match_id {match_id!r:.40}")
+        return Journal(io.BytesIO(self.relay.disk.load(name)))
 
     def attach(self, endpoint: Endpoint) -> tuple[str, int]:
         address = f"host-{next(self._hosts)}", 50_000

@@ -19,24 +19,30 @@ class Outbox:
         self.messages: deque[bytes] = deque()
         self.hashes: deque[bytes] = deque()
         self._first_hash = 0
+        self._hashes_before_end = 0
+        """Queued hashes that must reach the relay before a message that may end the match."""
 
     def request(self, request: Request, target: int | None = None) -> None:
-        self._queue(
-            [wire.item(request.number, b"" if target is None else datagrams.MESSAGE_TARGET.pack(target))]
-        )
+        self._queue(request, [b"" if target is None else datagrams.MESSAGE_TARGET.pack(target)])
 
     def send(self, request: Request, data: bytes) -> None:
         pieces = []
         for at in range(0, len(data) or 1, limits.PIECE_BYTES):
             end = at + limits.PIECE_BYTES
             flags = PieceFlag.FIRST * (at == 0) | PieceFlag.LAST * (end >= len(data))
-            pieces.append(wire.item(request.number, datagrams.MESSAGE_PIECE.pack(flags) + data[at:end]))
-        self._queue(pieces)
+            pieces.append(datagrams.MESSAGE_PIECE.pack(flags) + data[at:end])
+        self._queue(request, pieces)
 
-    def _queue(self, messages: list[bytes]) -> None:
-        if len(self.messages) + len(messages) > QUEUED_MESSAGES:
+    def _queue(self, request: Request, bodies: list[bytes]) -> None:
+        if len(self.messages) + len(bodies) > QUEUED_MESSAGES:
             raise UsageError(ErrorCode.RATE_LIMITED, "the command queue is full; poll, and try again later")
-        self.messages.extend(messages)
+        self.messages.extend(wire.item(request.number, body) for body in bodies)
+        if request in (Request.REPORT, Request.END):
+            self._hashes_before_end = len(self.hashes)
+
+    def hurry(self) -> None:
+        """Time is short, and messages matter more than hashes."""
+        self._hashes_before_end = 0
 
     def report_hash(self, tick: int, value: int) -> None:
         if len(self.hashes) < QUEUED_HASHES:
@@ -58,22 +64,17 @@ class Outbox:
         newly = (count - self._first_hash) & limits.U16
         if newly <= min(len(self.hashes), limits.HASHES_IN_FLIGHT):
             self._first_hash = count
+            self._hashes_before_end -= newly
             for _ in range(newly):
                 self.hashes.popleft()
 
     def items(self, space: int) -> bytes:
-        """Hashes go first, so that the last ones are in before a result ends the match."""
-        hashes = _fit(
-            UpItem.HASHES,
-            datagrams.HASHES.pack(self._first_hash),
-            self.hashes,
-            limits.HASHES_IN_FLIGHT,
-            space,
-        )
-        head = datagrams.MESSAGES.pack(self.first_message)
-        return hashes + _fit(
-            UpItem.MESSAGES, head, self.messages, limits.MESSAGES_IN_FLIGHT, space - len(hashes)
-        )
+        head = datagrams.HASHES.pack(self._first_hash)
+        items = _fit(UpItem.HASHES, head, self.hashes, limits.HASHES_IN_FLIGHT, space)
+        if self._hashes_before_end <= limits.HASHES_IN_FLIGHT:
+            head = datagrams.MESSAGES.pack(self.first_message)
+            items += _fit(UpItem.MESSAGES, head, self.messages, limits.MESSAGES_IN_FLIGHT, space - len(items))
+        return items
 
 
 def _fit(kind: UpItem, head: bytes, queue: deque[bytes], most: int, space: int) -> bytes:

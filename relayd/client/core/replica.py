@@ -31,6 +31,7 @@ class Replica:
         self.notices: deque[Notice] = deque(maxlen=QUEUED_NOTICES)
         self.welcome: Welcome | None = None
         self.links: dict[int, tuple[int, float, int]] = {}
+        self._from_tick = from_tick
 
     @property
     def seat(self) -> SeatState | None:
@@ -42,6 +43,12 @@ class Replica:
     @property
     def records_behind(self) -> int:
         return max(0, self.inbox.head - self.state.records)
+
+    @property
+    def frames_behind(self) -> int:
+        """Takes each missing record for a frame, as nearly all are."""
+        skipped = max(0, self._from_tick - self.state.tick)
+        return len(self.frames) + max(0, self.records_behind - skipped)
 
     def roster(self) -> tuple[RosterEntry, ...]:
         return tuple(
@@ -69,26 +76,20 @@ class Replica:
         while welcome.role is Role.SPECTATOR and self.outbox.messages:
             self.may_send(Request.from_number(self.outbox.messages.popleft()[0]))
 
-    def read(self, now: float) -> None:
+    def read(self) -> None:
         state = self.state
-        first_tick = state.tick
         for _ in range(min(self.inbox.acked - state.records, _RECORDS_PER_CALL)):
             tick = state.tick
             if frame := self.playback.read(*self.inbox.records.pop(state.records)):
                 self.frames.append(frame)
             if state.tick > tick and self.controls.settle(tick, state.inputs):
                 self.notices.append(InputMissed(tick))
-        for tick in range(max(first_tick, state.tick - 4), state.tick):
-            self.pacer.arrived(tick, now * state.options.tick_rate)
 
     def take_frames(self, most: int, paced: bool, now: float) -> list[Frame]:
-        frames, tick_rate = self.frames, self.state.options.tick_rate
-        count = len(frames)
+        frames, state = self.frames, self.state
         if paced:
-            count = self.pacer.due(self.state.tick - count, count, now * tick_rate, tick_rate)
-        taken = [frames.popleft() for _ in range(min(count, most))]
-        self.pacer.handed_out(self.state.tick - len(frames))
-        return taken
+            most = self.pacer.take(state.tick - len(frames), len(frames), most, now, state.options.tick_rate)
+        return [frames.popleft() for _ in range(min(len(frames), most))]
 
     def _hear(self, event: LogEvent | Command) -> None:
         if isinstance(event, Event | Desync | Command):

@@ -58,6 +58,7 @@ class Session:
 
     def leave(self, now: float) -> None:
         """Sends what is still queued, for a bounded time, and then gives up the seat."""
+        self.replica.outbox.hurry()
         self._flush_until = min(self._flush_until, now + FLUSH_S)
         self._leave_until = min(self._leave_until, now + FLUSH_S + GOODBYE_S)
 
@@ -107,7 +108,7 @@ class Session:
         if self.error:
             return
         try:
-            self.replica.read(now)
+            self.replica.read()
         except DecodeError as error:
             self.stop()
             self.error = RelayError(ErrorCode.DIGEST_MISMATCH, str(error))
@@ -151,8 +152,9 @@ class Session:
         state = self.replica.state
         if state.ended:
             self.stop()
-        elif self.token and not self.joining:
-            join = Join(self._credentials.join.instance, Method.AUTO_RESUME, self.token.member)
+        elif self.token and self.link and not self.joining:
+            instance, rtt_ms = self._credentials.join.instance, math.ceil(self.link.rtt_s * 1000) or 1
+            join = Join(instance, Method.AUTO_RESUME, self.token.member, rtt_ms=rtt_ms)
             join = replace(join, records=state.records, digest=state.digest, checksum=state.checksum)
             # The last leader's seat outlasts the grace, for as long as the empty room does.
             held_s = max(state.options.grace_s, state.options.empty_timeout_s)

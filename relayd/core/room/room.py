@@ -82,8 +82,8 @@ class Room:
             return None
         if now - due > STALL_S:
             self._monitor.count("stalls")
-            self.schedule.move(self.state.tick, now)
-            return None
+            # This tick still runs, so that an overloaded relay slows its rooms and does not halt them.
+            self.schedule.move(self.state.tick + 1, now + self.schedule.period)
         self._write_frame(now)
         return due
 

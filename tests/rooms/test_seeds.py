@@ -1,0 +1,39 @@
+"""A short form of tools/seeds.py."""
+
+import pytest
+
+from relayd.client.core.controls import Controls
+from relayd.core.room.mailbox import Mailbox
+from relayd.core.room.seats import Seats
+from relayd.core.rooms import Rooms
+from tools.seeds import Chaos
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+@pytest.mark.parametrize("seed", range(12))
+def test_random_faults_break_nothing(seed, crashes):
+    Chaos(seed, crashes).run()
+
+
+def post_repeats_too(mailbox, player, logged, first, messages, post=Mailbox.post):
+    post(mailbox, player, logged, logged, messages)
+
+
+def never_retry(controls, tick, committed):
+    controls.sent.pop(tick, None)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "bug"),
+    [
+        (Seats, "settle_leader", lambda *_: None),
+        (Mailbox, "post", post_repeats_too),
+        (Controls, "settle", never_retry),
+        (Rooms, "_put_away", lambda *_: None),
+    ],
+)
+def test_a_planted_bug_is_found(monkeypatch, owner, name, bug):
+    monkeypatch.setattr(owner, name, bug)
+    with pytest.raises((AssertionError, TimeoutError)):
+        for seed in range(100):
+            Chaos(seed).run()

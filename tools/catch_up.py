@@ -1,0 +1,161 @@
+"""What a long 10-player match costs: a restarted player's time to catch up, and the relay's memory.
+
+Every input changes on every tick, which makes the largest log. Exits 1 if a bound is missed.
+"""
+
+import gc
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from types import FunctionType, ModuleType
+
+import click
+
+from relayd import Client
+from relayd.testing import Link, LossyProxy, RelayProcess, Simulator
+from relayd_protocol.handshake import ResumeToken
+
+PLAYERS = 10
+TICK_RATE = 30
+LINK = Link(rtt_ms=100, loss=0.05)
+CATCH_UP_BOUND_S = 5
+LATENCY_BOUND = 1.1
+"""The others' median latency during the catch-up, over that before it."""
+MEMORY_BOUND = 1.1
+
+
+def start_match(net):
+    def loop(client):
+        for frame in client.poll():
+            client.set_input(move_x=frame.tick % 1000)
+            if frame.tick % TICK_RATE == client.player:
+                client.send_command(b"build")
+            if frame.tick % TICK_RATE == 0:
+                client.report_hash(frame.tick, frame.digest)
+
+    options = {"min_players": PLAYERS, "tick_rate": TICK_RATE, "grace_s": 600}
+    return [
+        net.connect(room="room", player=player, options=options, loop=loop, poll_hz=TICK_RATE)
+        for player in range(PLAYERS)
+    ]
+
+
+def relay_bytes(net):
+    """The size of every object that the simulated relay holds, but for its disk and its log lines."""
+    relay = net.relay
+    seen = set(map(id, (relay, relay.monitor, relay.disk, *relay.disk.files.values())))
+    waiting, total = [relay.core], 0
+    while waiting:
+        held = waiting.pop()
+        if id(held) not in seen and not isinstance(held, type | ModuleType | FunctionType):
+            seen.add(id(held))
+            total += sys.getsizeof(held)
+            waiting += gc.get_referents(held)
+    return total
+
+
+def mean_relay_bytes(net):
+    """Over 256 ticks, in which the records in memory go through their whole cycle twice."""
+    sizes = []
+    for _ in range(32):
+        net.run(8 / TICK_RATE)
+        sizes.append(relay_bytes(net))
+    return round(statistics.mean(sizes))
+
+
+def resume(address, token):
+    return Client(address, resume=replace(ResumeToken.decode(token), address=address).encode())
+
+
+def restart(relay, token, frames):
+    """Runs in a process of its own. Returns the seconds until it has polled that many frames."""
+    with LossyProxy(relay, LINK) as proxy:
+        began = time.monotonic()
+        client = resume(proxy.address, token)
+        while frames > 0:
+            frames -= len(client.poll())
+            if client.error:
+                raise client.error
+        return time.monotonic() - began
+
+
+def play(clients, done):
+    """The milliseconds from sampling each input to polling its frame, until `done`."""
+    sampled_at, latencies = {}, []
+    while not done():
+        for client in clients:
+            frames, now = client.poll(max_frames=1000), time.monotonic()
+            if client.error:
+                raise client.error
+            client.set_input(move_x=int(now * 1000) % 1000)
+            for tick, _ in client.pending_inputs():
+                sampled_at.setdefault((client, tick), now)
+            polled = ((client, frame.tick) for frame in frames)
+            latencies += [1000 * (now - sampled_at.pop(key)) for key in polled if key in sampled_at]
+        time.sleep(0.002)
+    return latencies
+
+
+def after(seconds):
+    end = time.monotonic() + seconds
+    return lambda: time.monotonic() >= end
+
+
+@click.group(help=__doc__)
+def main():
+    pass
+
+
+@main.command()
+@click.option("--minutes", default=10.0, show_default=True)
+def speed(minutes):
+    """Plays the match in the simulator, hands it to a real relay, and restarts one player there."""
+    frames, net = round(minutes * 60 * TICK_RATE), Simulator()
+    simulated = start_match(net)
+    net.run_until(lambda: simulated[0].stats().frames >= frames, timeout_s=minutes * 60 + 10, step_s=1)
+    net.relay.stop()
+    token, *other_tokens = (client.resume_token for client in simulated)
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with tempfile.TemporaryDirectory() as folder, pool:
+        for name in net.relay.disk.files:
+            path = Path(folder, "state", name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(net.relay.disk.load(name))
+        pool.submit(int).result()
+        with RelayProcess(Path(folder)) as relay:
+            others = [resume(relay.address, each) for each in other_tokens]
+            play(others, lambda: all(client.stats().inputs_sent > 60 for client in others))
+            before = play(others, after(5))
+            restarted = pool.submit(restart, relay.address, token, frames)
+            during = play(others, restarted.done)
+    print(f"{frames} frames in {restarted.result():.2f} s (bound {CATCH_UP_BOUND_S} s), over {LINK}")
+    for name, latencies in (("before", before), ("during", during)):
+        cuts = statistics.quantiles(latencies, n=100)
+        print(f"the others' latency on loopback, {name}: median {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms")
+    ratio = statistics.median(during) / statistics.median(before)
+    print(f"ratio of the medians: {ratio:.2f} (bound {LATENCY_BOUND})")
+    sys.exit(restarted.result() > CATCH_UP_BOUND_S or ratio > LATENCY_BOUND)
+
+
+@main.command()
+@click.option("--minutes", default=60.0, show_default=True)
+def memory(minutes):
+    """Compares what the relay holds at the end of the first minute and of the last, in the simulator."""
+    net = Simulator()
+    start_match(net)
+    began, sizes = net.now, []
+    for minute in (1, minutes):
+        net.run(began + 60 * minute - net.now)
+        sizes.append(mean_relay_bytes(net))
+        print(f"minute {minute:g}: {sizes[-1]} bytes", flush=True)
+    print(f"ratio: {sizes[1] / sizes[0]:.2f} (bound {MEMORY_BOUND})")
+    sys.exit(sizes[1] / sizes[0] > MEMORY_BOUND)
+
+
+if __name__ == "__main__":
+    main()
