@@ -1,5 +1,6 @@
 """A secret in a file, as people and their editors save it."""
 
+import re
 from pathlib import Path
 
 from relayd_protocol.limits import SECRET_CHARS
@@ -16,6 +17,8 @@ def read_secret(path: Path) -> str:
         raise SecretFileError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeError:
         raise SecretFileError(f"{path} is not UTF-8 text") from None
+    if re.search(r"[\x00-\x08\x0e-\x1f]", secret):
+        raise SecretFileError(f"{path} holds control characters: save the secret as plain UTF-8 text")
     if len(secret) < SECRET_CHARS:
         raise SecretFileError(
             f"{path} holds {len(secret)} characters, and a secret needs {SECRET_CHARS} or more"

@@ -17,7 +17,7 @@ groups:
           summary: "On {{ $labels.instance }}, over 1% of ticks are more than 10 ms late."
 
       - alert: RelaydLosingDatagrams
-        expr: rate(relayd_kernel_drops_total[5m]) > 0.01 * ignoring(direction) rate(relayd_datagrams_total{direction="in"}[5m])
+        expr: rate(relayd_kernel_drops_total[5m]) > ignoring(direction) 0.01 * rate(relayd_datagrams_total{direction="in"}[5m])
         for: 5m
         labels: {severity: page}
         annotations:

@@ -36,14 +36,15 @@ def signed_headers(match_id: str, body: bytes, secrets: Iterable[str], now: floa
 
 
 class Courier:
-    def __init__(self, node: Node, url: str) -> None:
-        self._node = node
+    def __init__(self, url: str) -> None:
+        """Reads the proxy and certificate variables, and raises whatever httpx makes of bad ones."""
         self._url = url
         self._client = httpx.AsyncClient(timeout=None, headers={"user-agent": "relayd"})
         self._turns = trio.Semaphore(_AT_ONCE)
         self._in_hand: set[str] = set()
 
-    async def run(self) -> None:
+    async def run(self, node: Node) -> None:
+        self._node = node
         async with self._client, trio.open_nursery() as nursery:
             while True:
                 with suppress(OSError):

@@ -4,7 +4,7 @@ import gc
 import signal
 import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from importlib.metadata import version
 
@@ -17,7 +17,7 @@ from relayd.daemon.logs import Log
 from relayd.daemon.node import Node
 from relayd.daemon.pruning import prune
 from relayd.daemon.settings import FILE, SETTINGS
-from relayd.daemon.startup import open_node
+from relayd.daemon.startup import NodeTask, open_node, results_task
 from relayd.daemon.systemd import Notifier
 from relayd.secret_file import SecretFileError
 from relayd_protocol.address import join_address
@@ -39,8 +39,9 @@ def serve(configuration: Configuration, on_ready: Callable[[dict[str, object]], 
         signal.signal(number, signal.SIG_IGN)
     log, notifier = Log(configuration.settings.log_format, configuration.settings.log_level), Notifier()
     try:
+        post_results = results_task(configuration)
         node, listener = open_node(configuration, log, notifier.feed_watchdog)
-        failure = trio.run(_Service(configuration, node, listener, notifier).run, on_ready)
+        failure = trio.run(_Service(configuration, node, listener, notifier).run, post_results, on_ready)
         node.store.tidy(time.time())
         node.rooms.shut_down()
         node.sockets.send(node.relay.outbox)
@@ -61,18 +62,12 @@ class _Service:
         self._log = node.log
         self._notifier = notifier
         self._admin = join_address(*listener.getsockname()[:2])
-        self._tasks: list[Callable[[], Awaitable[None]]] = [
-            node.loop.run,
-            AdminServer(admin_app(node), listener, node.log).run,
-            self._watch,
-            self._prune,
-        ]
-        if url := node.settings.results_url:
-            from relayd.daemon.results import Courier  # httpx is worth its memory only here
+        server = AdminServer(admin_app(node), listener, node.log)
+        self._tasks = (node.loop.run, server.run, self._watch, self._prune)
 
-            self._tasks.append(Courier(node, url).run)
-
-    async def run(self, on_ready: Callable[[dict[str, object]], None]) -> ConfigError | None:
+    async def run(
+        self, post_results: NodeTask | None, on_ready: Callable[[dict[str, object]], None]
+    ) -> ConfigError | None:
         """Returns when it is time to save the rooms; with the reason, if the start has failed."""
         node = self._node
         with trio.open_signal_receiver(*_SIGNALS) as signals:
@@ -82,6 +77,8 @@ class _Service:
                 nursery.start_soon(self._obey, signals)
                 for task in self._tasks:
                     nursery.start_soon(task)
+                if post_results:
+                    nursery.start_soon(post_results, node)
                 try:
                     await nursery.start(node.directory.run, node.relay, node.loop.wake)
                 except UsageError as error:

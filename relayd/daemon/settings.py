@@ -130,7 +130,7 @@ class Settings:
         FILE,
         "Holds the admin API's token. Without it, one is made: admin-token in the state directory.",
     )
-    audience: str = _setting("", NAME, "The name that a ticket's aud claim must hold.")
+    audience: str = _setting("", NAME, "The name that a ticket's aud claim, if it has one, must hold.")
     region: str = _setting("", NAME, "The name that a ticket's region claim, if it has one, must match.")
 
     results_url: str | None = _setting(None, Kind("URL", _http_url), "Where to post each match's result.")

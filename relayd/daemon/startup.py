@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from relayd.daemon.admin.server import listen
@@ -14,6 +14,21 @@ from relayd.daemon.sockets import Sockets, bind
 from relayd.daemon.systemd import passed_sockets
 from relayd.secret_file import SecretFileError
 from relayd_protocol.address import join_address
+
+NodeTask = Callable[[Node], Awaitable[None]]
+
+
+def results_task(configuration: Configuration) -> NodeTask | None:
+    if not (url := configuration.settings.results_url):
+        return None
+    from relayd.daemon.results import Courier  # httpx is worth its memory only here
+
+    try:
+        return Courier(url).run
+    except Exception as error:
+        # The error's own words may quote a proxy's password.
+        cause = f"SSL_CERT_FILE or a proxy variable cannot be used ({type(error).__name__})"
+        raise configuration.error("results_url", cause) from None
 
 
 def open_node(

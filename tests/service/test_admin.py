@@ -25,6 +25,33 @@ def test_health_and_metrics_need_no_token(relay):
     assert lines and all(line.startswith(("relayd_", "# ")) for line in lines)
 
 
+def test_metrics_follow_a_match(relay):
+    watched = [
+        ("joins_total", {"outcome": "ok"}),
+        ("matches_total", {"reason": "leader"}),
+        ("drops_total", {"reason": "garbage"}),
+        ("tick_lateness_seconds_bucket", {"le": "+Inf"}),
+        ("tick_duration_seconds_count", {}),
+        ("inputs_total", {"verdict": "accepted"}),
+    ]
+    before = [metric(relay, name, **labels) for name, labels in watched]
+    with socket.socket(type=socket.SOCK_DGRAM) as stranger:
+        stranger.sendto(b"garbage", split_address(relay.address))
+    players = Players(relay.address, room="counted").play(10)
+    frames = players.frames[players.leader]
+    assert metric(relay, "connections", role="player") == 2
+    assert metric(relay, "rooms", phase="running") == 1
+    ticks = players.end().stats.frames
+
+    grown = [metric(relay, name, **labels) - was for (name, labels), was in zip(watched, before, strict=True)]
+    assert grown == [2, 1, 1, ticks, ticks, sum(len(frame.inputs) for frame in frames)]
+    assert (
+        metric(relay, "bytes_total", direction="out")
+        > metric(relay, "datagrams_total", direction="out")
+        > ticks
+    )
+
+
 @pytest.mark.parametrize("token", ["", "wrong"])
 def test_everything_else_does(relay, token):
     for method, path in [

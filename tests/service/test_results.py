@@ -110,7 +110,7 @@ def test_results_have_secrets_of_their_own_if_given(start_relay, backend, secret
 def test_a_drain_waits_for_the_outbox(start_relay, backend):
     backend.status = 503
     backend.come_up()
-    relay = start_relay("--results-url", backend.url)
+    relay = start_relay("--results-url", backend.url, "--log-format", "json")
     match_id = abort_a_room(relay)
     request(relay, "POST", "/v1/drain")
 
@@ -119,4 +119,13 @@ def test_a_drain_waits_for_the_outbox(start_relay, backend):
 
     assert relay.process.wait(60) == 0
     assert backend.heard(200) == {match_id}
+    assert [(line["cause"], line["retry_in_s"]) for line in logged(relay, "result_failed")][:2] == [
+        ("HTTP 503", 1),
+        ("HTTP 503", 2),
+    ]
     assert signed_by((relay.state_dir / "results-secret").read_text().strip(), *backend.posts[-1][1:])
+
+
+def test_a_missing_certificate_file_stops_the_start(start_relay, tmp_path):
+    with pytest.raises(RuntimeError, match=r"Error: results_url .* SSL_CERT_FILE"):
+        start_relay("--results-url", "https://127.0.0.1:1", env={"SSL_CERT_FILE": str(tmp_path / "absent")})

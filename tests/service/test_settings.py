@@ -124,10 +124,19 @@ def test_an_unreadable_file_is_named(config, tmp_path):
     assert "not UTF-8" in complaint("--config", config(CONFIG, "utf-16"))
 
 
-def test_a_short_secret_is_refused_and_not_shown(secret_file):
-    secret_file.write_text("hunter2")
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"hunter2", "32 or more"),
+        (("hunter2" * 5).encode("utf-16"), "not UTF-8"),
+        (("hunter2" * 5).encode("utf-16-le"), "control characters"),
+        (b"\x1b[32m" + b"hunter2" * 5, "control characters"),
+    ],
+)
+def test_a_doubtful_secret_is_refused_and_not_shown(secret_file, content, cause):
+    secret_file.write_bytes(content)
     message = complaint("--secret-file", secret_file)
-    assert "32" in message and "hunter2" not in message
+    assert cause in message and "hunter2" not in message
 
 
 @pytest.mark.parametrize(

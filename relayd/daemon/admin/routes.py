@@ -108,6 +108,7 @@ async def _refuse(request: Request, error: Exception) -> Response:
 class _Api:
     def __init__(self, node: Node) -> None:
         self._node = node
+        self._long_work = trio.Lock()
 
     async def live(self, request: Request) -> Response:
         return JSONResponse({"live": True})
@@ -119,11 +120,11 @@ class _Api:
 
     async def metrics(self, request: Request) -> Response:
         return Response(
-            b"".join(await _between_ticks(scrape(self._node))), media_type=CONTENT_TYPE_PLAIN_0_0_4
+            b"".join(await self._between_ticks(scrape(self._node))), media_type=CONTENT_TYPE_PLAIN_0_0_4
         )
 
     async def rooms(self, request: Request) -> Response:
-        rooms = await _between_ticks(
+        rooms = await self._between_ticks(
             json.dumps(room_summary(each)).encode() for each in self._node.rooms.live()
         )
         return Response(b'{"rooms": [%s]}' % b", ".join(rooms), media_type="application/json")
@@ -162,6 +163,15 @@ class _Api:
     async def nodes(self, request: Request) -> Response:
         return JSONResponse({"nodes": [asdict(each) for each in await self._node.directory.nodes()]})
 
+    async def _between_ticks(self, pieces: Iterable[bytes]) -> list[bytes]:
+        """One request at a time, so that a tick waits for one piece however many clients ask."""
+        done = []
+        async with self._long_work:
+            for piece in pieces:
+                done.append(piece)
+                await trio.lowlevel.checkpoint()
+        return done
+
     def _hosted(self, request: Request) -> HostedRoom:
         if hosted := self._node.rooms.get(room_id := _room_id(request)):
             return hosted
@@ -184,14 +194,6 @@ def _room_id(request: Request) -> str:
     except UnicodeError:
         raise invalid("the room id is not percent-encoded UTF-8") from None
     return str(request.path_params["id"])
-
-
-async def _between_ticks(pieces: Iterable[bytes]) -> list[bytes]:
-    done = []
-    for piece in pieces:
-        done.append(piece)
-        await trio.lowlevel.checkpoint()
-    return done
 
 
 async def _chunks(file: BufferedReader) -> AsyncIterator[bytes]:
