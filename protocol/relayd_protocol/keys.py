@@ -2,6 +2,7 @@
 
 import hmac
 from hashlib import sha256
+from hmac import compare_digest
 from typing import NamedTuple
 
 from relayd_protocol.limits import TAG_BYTES
@@ -20,23 +21,23 @@ class Signer:
 
     def __init__(self, key: bytes) -> None:
         block = key.ljust(64, b"\0")
-        self._inner = sha256(block.translate(_INNER_PAD)).copy
-        self._outer = sha256(block.translate(_OUTER_PAD)).copy
+        self._inner = sha256(block.translate(_INNER_PAD))
+        self._outer = sha256(block.translate(_OUTER_PAD))
 
     def seal(self, data: bytes) -> bytes:
         """The data, followed by its tag."""
-        inner = self._inner()
+        inner = self._inner.copy()
         inner.update(data)
-        outer = self._outer()
+        outer = self._outer.copy()
         outer.update(inner.digest())
         return data + outer.digest()[:TAG_BYTES]
 
     def verifies(self, datagram: bytes) -> bool:
-        inner = self._inner()
+        inner = self._inner.copy()
         inner.update(datagram[:-TAG_BYTES])
-        outer = self._outer()
+        outer = self._outer.copy()
         outer.update(inner.digest())
-        return hmac.compare_digest(outer.digest()[:TAG_BYTES], datagram[-TAG_BYTES:])
+        return compare_digest(outer.digest()[:TAG_BYTES], datagram[-TAG_BYTES:])
 
 
 def hkdf(secret: bytes, salt: bytes, label: bytes) -> bytes:

@@ -9,12 +9,14 @@ from relayd_protocol.codes import Role
 from relayd_protocol.handshake import Join
 from relayd_protocol.keys import Keys
 from relayd_protocol.limits import U32
+from relayd_protocol.model import INPUT
 from relayd_protocol.window import ReplayWindow
 
 if TYPE_CHECKING:
     from relayd.core.hosted import HostedRoom
 
 NO_LAG = -(1 << 80)
+"""Below any real lag, and 0 on the wire."""
 
 
 class Connection:
@@ -29,15 +31,17 @@ class Connection:
         self.probe: tuple[Path, bytes] | None = None
         """A new address, and the token that would prove it."""
         self.seal = keys.down.seal
-        self.verifies = keys.up.verifies
+        self.up = keys.up
 
         self.window = ReplayWindow(keys.up_sequence)
         self.credit = hosted.context.policy.datagrams_per_s
         self.lag_us = NO_LAG
         self.rtt_ms = join.rtt_ms
         self.hashes = 0
-        self.own_input = member.player.to_bytes(4)
         self.spectator = SpectatorHashes(member.player) if member.role is Role.SPECTATOR else None
+        self.own_input = b"" if self.spectator else member.player.to_bytes(4)
+        """How its inputs must begin."""
+        self.input_bytes = INPUT.size + hosted.options.extra_bytes
 
         self.feed = hosted.spectators if self.spectator else hosted.players
         self.sequence = self.heard = keys.down_sequence

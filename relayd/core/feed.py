@@ -59,8 +59,7 @@ class Feed:
         pack, post, epoch_us, first = DOWN.pack, self._outbox.append, self.epoch_us, first & U32
         for connection in connections:
             connection.sequence = sequence = (connection.sequence + 1) & U32
-            lag_us, connection.lag_us = connection.lag_us, NO_LAG
-            lag_us = 0 if lag_us == NO_LAG else lag_us & U32 or 1
+            lag_us, connection.lag_us = connection.lag_us & U32, NO_LAG
             lost = connection.window.lost & 0xFF
             header = pack(
                 DOWN_PREFIX, connection.id, sequence, lag_us, epoch_us, first, connection.hashes, lost

@@ -1,7 +1,7 @@
 """The tick loop: one task that moves bytes between the sockets and the core."""
 
 from collections.abc import Callable
-from time import monotonic
+from time import monotonic, sleep
 
 import trio
 
@@ -9,9 +9,11 @@ from relayd.core.relay import Relay
 from relayd.daemon.sockets import BATCH, Sockets
 
 _NAP_S = 0.0025
-"""With a deadline this close, datagrams wait for it: a wake-up costs as much as ten of them."""
+"""For this long, datagrams may wait for a deadline or for each other: a wake-up costs as much as ten."""
 _WORK_BUDGET_S = 0.002
 """Then the sockets are read again, and other tasks get a turn."""
+_TRIO_SLACK_S = 0.001
+"""trio's waits are rounded up to a whole millisecond."""
 
 
 class TickLoop:
@@ -37,19 +39,20 @@ class TickLoop:
 
     async def run(self) -> None:
         while True:
-            backlog = self._turn()
+            received = self._turn()
+            await trio.lowlevel.checkpoint()
             wait_s = self._relay.deadline - monotonic()
-            if backlog or wait_s <= 0:
-                await trio.lowlevel.checkpoint()
+            if wait_s <= 0 or received >= BATCH or self._relay.outbox:
                 continue
-            with trio.CancelScope(relative_deadline=wait_s) as self._waiting:
-                if wait_s < _NAP_S:
-                    await trio.sleep_forever()
-                else:
+            if wait_s > _NAP_S and not received:
+                with trio.CancelScope(relative_deadline=wait_s - _TRIO_SLACK_S) as self._waiting:
                     await trio.lowlevel.wait_readable(self._sockets)
+            elif not trio.lowlevel.current_statistics().tasks_runnable:
+                # A nap that holds the thread ends on time, and costs under half of one through trio.
+                sleep(min(wait_s, _NAP_S))
 
-    def _turn(self) -> bool:
-        """Drains a batch, runs what is due, and sends. Returns whether more datagrams may be waiting."""
+    def _turn(self) -> int:
+        """Drains a batch, runs what is due, and sends. Returns the size of the batch."""
         relay, sockets = self._relay, self._sockets
         batch = sockets.receive()
         relay.receive(batch, monotonic())
@@ -64,4 +67,4 @@ class TickLoop:
             if due is not None:
                 self._on_tick(now - due, now - began)
         self._on_turn(now)
-        return len(batch) >= BATCH
+        return len(batch)

@@ -62,8 +62,10 @@ class Sockets:
 
     def _prepare(self, sock: socket.socket) -> Callable[[list[Datagram]], None]:
         sock.setblocking(False)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
+        for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
+            # systemd may have passed a larger buffer than this process is allowed to ask for.
+            if sock.getsockopt(socket.SOL_SOCKET, option) < _BUFFER_BYTES:
+                sock.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
         self._epoll.register(sock, select.EPOLLIN)
         return _wildcard_reader(sock) if ip_address(sock.getsockname()[0]).is_unspecified else _reader(sock)
 
