@@ -14,12 +14,14 @@ from relayd_protocol.limits import DATAGRAM_BYTES, TAG_BYTES
 _SMALLEST_UP = UP.size + TAG_BYTES
 _CHORE_GAP_S = 0.001
 _HANDSHAKES_PER_CHORE = 2
+_STARVED_S = 0.01
+"""On an overloaded relay a tick is always due, and players must still be able to resume."""
 
 
 class Relay:
     def __init__(self, context: Context, now: float, fleet: Fleet | None = None) -> None:
         """Recovers the rooms that the last process left in the store. With no fleet, the node is alone."""
-        fleet = fleet or fleet_of_one(lambda: self._now)
+        fleet = fleet or fleet_of_one(lambda: self._upkept_at)
         self.context = context
         self.outbox = context.outbox
         """Datagrams to send. The shell empties it after each call."""
@@ -28,7 +30,7 @@ class Relay:
         self.reception = Reception(self.rooms, self.registration, fleet)
         self._gate = self.reception.gate
         self._uplink = Uplink(self.rooms)
-        self._now = self._chores_at = self._tidy_at = now
+        self._upkept_at = self._chores_at = self._tidy_at = now
         self.rooms.recover(now)
 
     def receive(self, datagrams: Iterable[Datagram], now: float) -> None:
@@ -44,14 +46,18 @@ class Relay:
     @property
     def deadline(self) -> float:
         """When `handle_timer` next has work."""
+        return min(self.rooms.deadline, self._upkeep_at())
+
+    def _upkeep_at(self) -> float:
         has_chores = self._gate.queue or self.rooms.repairs.rounds
-        return min(self.rooms.deadline, self._chores_at if has_chores else self._tidy_at, self._tidy_at)
+        return min(self._chores_at, self._tidy_at) if has_chores else self._tidy_at
 
     def handle_timer(self, now: float) -> float | None:
         """Does one piece of the work that is due, ticks first. After a tick, returns when it was due."""
-        if self.rooms.deadline <= now:
+        starved = now - self._upkept_at > _STARVED_S and self._upkeep_at() <= now
+        if self.rooms.deadline <= now and not starved:
             return self.rooms.pulse_next(now)
-        self._now = now
+        self._upkept_at = now
         try:
             if self._tidy_at <= now:
                 self._tidy(now)
