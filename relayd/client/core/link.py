@@ -81,7 +81,9 @@ class Link:
         newest, lost = window.newest, window.lost
         if not window.accept(int.from_bytes(data[_SEQUENCE])):
             return False
-        self.loss_down.add((window.newest - newest) & U32, window.lost - lost)
+        # What overtook the WELCOME could not be read, and says nothing of the path.
+        if newest != self._keys.down_sequence:
+            self.loss_down.add((window.newest - newest) & U32, window.lost - lost)
         self.heard_at = now
         return True
 
