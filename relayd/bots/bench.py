@@ -80,10 +80,11 @@ class _Load:
     async def measure(self, full: int, lean_rooms: int, room_size: int, seconds: float) -> Figures:
         address = self._relay.address
         for number in range(lean_rooms):
-            seated = (LeanPlayer(address, ticket) for ticket in self._tickets(f"lean-{number}", room_size))
-            self._rooms.append(self._stack.enter_context(closing(LeanRoom(seated, TICK_RATE))))
+            self._rooms.append(room := self._stack.enter_context(closing(LeanRoom(TICK_RATE))))
             heapq.heappush(self._due, (monotonic(), number))
-            self._play_due_rooms()
+            for ticket in self._tickets(f"lean-{number}", room_size):
+                room.players.append(LeanPlayer(address, ticket))
+                self._play_due_rooms()
         self._bots = [Bot(Client(address, ticket=each), sys.maxsize) for each in self._tickets("full", full)]
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._play_lean_rooms)
@@ -100,12 +101,12 @@ class _Load:
         sent = max(1, delivered)
         return Figures(
             players,
-            round(spent["process_cpu_seconds_total"] * 1e6 / sent, 2),
+            round(spent["relayd_process_cpu_seconds_total"] * 1e6 / sent, 2),
             round(spent.quantile("relayd_tick_lateness_seconds", 0.99) * 1000, 2),
             round(min(1, delivered / (due * players)), 4),
             round(min(1, spent.by_label("relayd_inputs_total")["accepted"] / sent), 4),
-            round(spent["relayd_sent_bytes_total"] / sent, 1),
-            round(after["process_resident_memory_bytes"] / 2**20, 1),
+            round(spent.by_label("relayd_bytes_total")["out"] / sent, 1),
+            round(after["relayd_process_resident_memory_bytes"] / 2**20, 1),
             agree(self._bots),
         )
 

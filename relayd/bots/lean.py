@@ -5,7 +5,6 @@ They trust what they receive, and read the schedule off their own clock: the rel
 
 import os
 import socket
-from collections.abc import Iterable
 from contextlib import suppress
 
 from relayd.bots.bot import CHANGES_PER_S
@@ -84,8 +83,8 @@ class LeanPlayer:
 
 
 class LeanRoom:
-    def __init__(self, players: Iterable[LeanPlayer], tick_rate: int) -> None:
-        self.players = list(players)
+    def __init__(self, tick_rate: int) -> None:
+        self.players: list[LeanPlayer] = []
         self._tick_rate = tick_rate
 
     def play(self, now: float) -> float:

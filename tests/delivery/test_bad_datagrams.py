@@ -47,7 +47,7 @@ class Forger:
         self.net.run(1.5)
         counted = self.net.relay.monitor.counts - before
         del counted["inputs", "accepted"]
-        return counted
+        return Counter({key: count for key, count in counted.items() if key[0] in ("inputs", "drops")})
 
     @property
     def odd_inputs(self):

@@ -1,0 +1,83 @@
+"""Runs `relayd bench`, the bare C relay and a Colyseus room in turns, and prints their cost as ratios.
+
+Needs `cc`, and for Colyseus Node.js 22 with npm. Exits 1 if a target is missed.
+"""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+BASELINE = Path(__file__).parent / "baseline"
+BUILD = Path(__file__).parent.parent / ".tools" / "baseline"
+CPU = "cpu_us_per_player_tick"
+
+
+def bare_relay(folder: Path = BUILD) -> list[str]:
+    """Builds it, and returns its command."""
+    folder.mkdir(parents=True, exist_ok=True)
+    subprocess.run(["cc", "-O2", BASELINE / "bare_relay.c", "-o", folder / "bare_relay"], check=True)
+    return [str(folder / "bare_relay")]
+
+
+def colyseus() -> list[str]:
+    folder = shutil.copytree(BASELINE / "colyseus", BUILD / "colyseus", dirs_exist_ok=True)
+    subprocess.run(["npm", "install", "--silent", "--engine-strict"], cwd=folder, check=True)
+    return ["node", str(folder / "lockstep.js")]
+
+
+def measure(*command: object) -> dict[str, Any]:
+    output = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    figures: dict[str, Any] = json.loads(output.splitlines()[-1])
+    return figures
+
+
+def bench(players: int, seconds: int, room_size: int = 10) -> dict[str, Any]:
+    load = ("--players", players, "--seconds", seconds, "--room-size", room_size)
+    return measure(sys.executable, "-m", "relayd", "bench", *load, "--json")
+
+
+@click.command(help=__doc__)
+@click.option("--players", default=1000)
+@click.option("--seconds", default=10)
+@click.option("--rounds", default=5, help="Each figure is the median of this many.")
+@click.option("--colyseus/--no-colyseus", "with_colyseus", default=True)
+def main(players: int, seconds: int, rounds: int, with_colyseus: bool) -> None:
+    peers = {"bare": bare_relay()} | ({"colyseus": colyseus()} if with_colyseus else {})
+    runs: dict[str, list[dict[str, Any]]] = {name: [] for name in ("relayd", *peers)}
+    for _ in range(rounds):
+        for name, results in runs.items():
+            results.append(
+                measure(*peers[name], players, seconds) if name in peers else bench(players, seconds)
+            )
+            click.echo(f"{name:9} {json.dumps(results[-1])}", err=True)
+
+    def median(name: str, figure: str) -> float:
+        return float(statistics.median(result[figure] for result in runs[name]))
+
+    def ratio(name: str, to: str) -> float:
+        return float(statistics.median(a[CPU] / b[CPU] for a, b in zip(runs[name], runs[to], strict=True)))
+
+    click.echo("relay     CPU µs per player-tick  times bare  delivered")
+    for name in runs:
+        cpu, delivered = median(name, CPU), median(name, "delivered")
+        click.echo(f"{name:9} {cpu:22.1f}  {ratio(name, 'bare'):10.2f}  {delivered:9.2%}")
+    targets = {
+        "times the bare relay": (ratio("relayd", "bare"), 3.5),
+        "ms of tick lateness at p99": (median("relayd", "tick_lateness_p99_ms"), 3),
+        "MB resident": (median("relayd", "rss_mb"), 100),
+        "% of frames lost": (100 - 100 * median("relayd", "delivered"), 0.1),
+    } | ({"times Colyseus": (ratio("relayd", "colyseus"), 1)} if with_colyseus else {})
+    click.echo()
+    for label, (value, most) in targets.items():
+        click.echo(f"{value:6.2f} {label} (at most {most}){'' if value <= most else ': MISSED'}")
+    sys.exit(any(value > most for value, most in targets.values()))
+
+
+if __name__ == "__main__":
+    main()
