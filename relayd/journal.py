@@ -16,6 +16,11 @@ from relayd_protocol.journal import JournalReader, split_record
 from relayd_protocol.model import Frame, Match, Result
 from relayd_protocol.playback import Playback
 
+HASH_LAYOUTS = {
+    EntryKind.AGREED_HASHES.value: datagrams.HASH,
+    EntryKind.DISSENTING_HASHES.value: datagrams.DISSENT,
+}
+
 
 class JournalError(Exception):
     """The file is not a journal that this version reads or, if `damaged`, is a damaged one."""
@@ -53,7 +58,7 @@ class Journal:
     def __init__(self, stream: BinaryIO) -> None:
         """Takes over a seekable binary stream."""
         self._stream = stream
-        with _translated():
+        with translated():
             self.reader = JournalReader(_Stream(stream))
             """The records and checkpoints beneath the frames."""
 
@@ -79,7 +84,7 @@ class Journal:
     def match(self) -> Match | None:
         """None if the room never left its lobby."""
         playback = Playback()
-        with _translated(playback):
+        with translated(playback):
             for record in self.reader.records():
                 playback.read(*split_record(record))
                 if playback.match:
@@ -89,34 +94,31 @@ class Journal:
     @property
     def result(self) -> Result | None:
         """None while the match has not ended."""
-        with _translated():
+        with translated():
             return self.reader.tail().state.result
 
     def frames(self, from_tick: int = 0) -> Iterator[Frame]:
         check_int("from_tick", from_tick, 0, limits.U64)
-        with _translated():
+        with translated():
             # From strictly before the tick, since the events of a pause come with the frame after it.
             start, offset = self.reader.seek(lambda mark: mark.tick < from_tick)
         playback = Playback(start.state, from_tick=from_tick)
-        with _translated(playback):
+        with translated(playback):
             for record in self.reader.records(offset):
                 if frame := playback.read(*split_record(record)):
                     yield frame
 
     def hashes(self) -> Iterator[StateHash]:
         """The agreed state hashes and every other one, in the order in which they were judged."""
-        layouts = {
-            EntryKind.AGREED_HASHES.value: datagrams.HASH,
-            EntryKind.DISSENTING_HASHES.value: datagrams.DISSENT,
-        }
-        with _translated():
+        with translated():
             for kind, body, _ in read_entries(self.reader.file):
-                if kind in layouts:
-                    yield from (StateHash(*fields) for fields in wire.unpack_all(layouts[kind], body))
+                if kind in HASH_LAYOUTS:
+                    yield from (StateHash(*fields) for fields in wire.unpack_all(HASH_LAYOUTS[kind], body))
 
 
 @contextmanager
-def _translated(playback: Playback | None = None) -> Iterator[None]:
+def translated(playback: Playback | None = None) -> Iterator[None]:
+    """Turns a DecodeError into a JournalError, at the tick that the playback has come to."""
     try:
         yield
     except DecodeError as error:

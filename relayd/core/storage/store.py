@@ -12,7 +12,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from relayd.core.monitor import Monitor
 from relayd.core.storage.disk import Disk, File
@@ -48,6 +48,14 @@ class LostRoom:
     state: RoomState
 
 
+class _Keys(NamedTuple):
+    """The fields of a keys file, besides its version."""
+
+    boot_id: str
+    members: list[dict[str, Any]]
+    first_record: str
+
+
 class Store:
     def __init__(self, disk: Disk, monitor: Monitor, *, outbox: bool = False) -> None:
         self.spent = SpentTickets(disk)
@@ -56,7 +64,7 @@ class Store:
         self._disk = disk
         self._monitor = monitor
         self._outbox = outbox
-        self._lost: set[str] = set()
+        self._journals: dict[str, JournalWriter] = {}
         self._unreleased: set[str] = set()
 
     def create(self, match_id: str, marker: bytes) -> JournalWriter:
@@ -71,10 +79,10 @@ class Store:
         return self._writer(match_id, file)
 
     def _writer(self, match_id: str, file: File) -> JournalWriter:
-        return JournalWriter(file, partial(self._mark_lost, match_id))
+        self._journals[match_id] = JournalWriter(file, partial(self._mark_lost, match_id))
+        return self._journals[match_id]
 
     def _mark_lost(self, match_id: str, error: OSError) -> None:
-        self._lost.add(match_id)
         self._monitor.count("journal_failures")
         self._monitor.log("error", "journal_unrecoverable", match=match_id, cause=error.strerror)
         keys = f"live/{match_id}.keys"
@@ -86,8 +94,11 @@ class Store:
             self._disk.remove(keys)
 
     def save_members(self, match_id: str, members: list[dict[str, Any]]) -> None:
-        if match_id not in self._lost:
-            content = {"version": KEYS_VERSION, "boot_id": self._disk.boot_id, "members": members}
+        journal = self._journals.get(match_id)
+        if journal and not journal.broken:
+            # With the first record, even a match whose journal is wholly lost can be given a result.
+            keys = _Keys(self._disk.boot_id, members, journal.first_record.hex())
+            content = {"version": KEYS_VERSION} | keys._asdict()
             self._save(f"live/{match_id}.keys", json.dumps(content).encode())
 
     def publish(self, result: Result) -> None:
@@ -100,7 +111,7 @@ class Store:
 
     def release(self, match_id: str) -> None:
         """The room is over. Once its result is on disk, the next process has nothing to recover."""
-        self._lost.discard(match_id)
+        self._journals.pop(match_id, None)
         self.unsaved.pop(f"live/{match_id}.keys", None)
         if any(f"{folder}/{match_id}.json" in self.unsaved for folder in ("outbox", "results")):
             self._unreleased.add(match_id)
@@ -154,7 +165,7 @@ class Store:
         return rooms
 
     def _recover(self, match_id: str, name: str) -> SavedRoom | LostRoom:
-        boot_id, members = self._load_keys(name)
+        boot_id, members, first_record = self._load_keys(name)
         file = self._disk.open(f"journals/{match_id}.rlog")
         try:
             tail = JournalReader(file).tail()
@@ -162,7 +173,7 @@ class Store:
                 raise DecodeError("the journal has no records")
         except (DecodeError, OSError) as error:
             self._monitor.log("error", "journal_damaged", match=match_id, cause=str(error))
-            state = _salvage(file)
+            state = _salvage(file, first_record)
             file.close()
             with suppress(OSError):
                 self._disk.rename(f"journals/{match_id}.rlog", f"damaged/{match_id}.rlog")
@@ -179,20 +190,23 @@ class Store:
             journal.append(EntryKind.RECOVERED)
         return SavedRoom(match_id, members, journal, tail)
 
-    def _load_keys(self, name: str) -> tuple[str, list[dict[str, Any]]]:
-        match self._load_json(f"live/{name}"):
-            case {"version": int(version), "boot_id": str(boot_id), "members": list(members)} if (
-                version <= KEYS_VERSION
-            ):
-                return boot_id, members
+    def _load_keys(self, name: str) -> _Keys:
+        content = self._load_json(f"live/{name}")
+        with suppress(KeyError, TypeError):
+            if content["version"] <= KEYS_VERSION:
+                return _Keys(*(content[field] for field in _Keys._fields))
         self._monitor.log("error", "keys_damaged", file=f"live/{name}")
-        return "", []
+        return _Keys("", [], "")
 
 
-def _salvage(file: File) -> RoomState:
+def _salvage(file: File, first_record: str) -> RoomState:
     """The room as far as a damaged journal can be read."""
     state = RoomState()
     with suppress(DecodeError, OSError):
         for record in JournalReader(file).records():
             fold(state, record)
+    if not state.opened:
+        state = RoomState()
+        with suppress(DecodeError, ValueError):
+            fold(state, bytes.fromhex(first_record))
     return state

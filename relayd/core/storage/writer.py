@@ -1,6 +1,8 @@
 """A live room's journal: appended to on the tick path, and read back for those who catch up."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 
 from relayd.core.storage.disk import File
@@ -40,6 +42,12 @@ class JournalWriter:
 
     def checkpoint(self, state: RoomState, stats: Stats) -> None:
         self.append(EntryKind.CHECKPOINT, encode_checkpoint(self._reader.marker, state, stats))
+
+    @cached_property
+    def first_record(self) -> bytes:
+        with suppress(OSError, DecodeError):
+            return next(self._reader.records(), b"")
+        return b""
 
     def read(self, first: int) -> list[bytes]:
         """Some records from number `first` on, or none if the journal does not have it."""

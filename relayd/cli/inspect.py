@@ -1,0 +1,161 @@
+"""`relayd inspect`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from relayd.cli.common import BadInput, json_option
+from relayd.cli.reading import FILE, echo_lines, opened, progress
+from relayd.inspection import report, summary
+from relayd.inspection.capture import Capture
+from relayd.inspection.datagram import ForeignDatagram, describe, describe_packets, unwrap
+from relayd.inspection.hexdump import parse_hex
+from relayd.inspection.recording import (
+    CapturedRecording,
+    JournalRecording,
+    Recording,
+    choose_match,
+    holds_capture,
+    open_recording,
+    scan,
+)
+from relayd.inspection.survey import Survey
+from relayd.journal import JournalError
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.limits import U64
+
+_PREVIEW_TICKS = 20
+_HEX_CHARS = 1 << 20
+_TICK = click.IntRange(0, U64)
+
+
+@dataclass(frozen=True)
+class _View:
+    first: int | None
+    last: int | None
+    room: str | None
+    as_json: bool
+    jsonl: bool
+
+    @property
+    def ticks(self) -> range:
+        return range(self.first or 0, U64 if self.last is None else self.last + 1)
+
+    @property
+    def ranged(self) -> bool:
+        return self.first is not None or self.last is not None
+
+
+@click.command("inspect")
+@click.argument("file", type=FILE, required=False)
+@click.option("--hex", "text", metavar="HEX", help="Decode this one datagram. With -, read it from stdin.")
+@click.option("--from", "first", type=_TICK, metavar="TICK", help="List the ticks from this one on.")
+@click.option("--to", "last", type=_TICK, metavar="TICK", help="List the ticks up to and including this one.")
+@click.option("--room", metavar="ID", help="The room or match to take from a capture that holds several.")
+@click.option("--hashes", is_flag=True, help="List a journal's state hashes.")
+@click.option("--jsonl", is_flag=True, help="Print a line of JSON for each frame, hash or captured datagram.")
+@json_option
+def command(
+    file: Path | None,
+    text: str | None,
+    first: int | None,
+    last: int | None,
+    room: str | None,
+    hashes: bool,
+    jsonl: bool,
+    as_json: bool,
+) -> None:
+    """Decode a journal, a pcap or pcapng capture, or one datagram. It needs no secret."""
+    view = _View(first, last, room, as_json, jsonl)
+    if (file is None) == (text is None):
+        raise click.UsageError("give either a FILE or --hex")
+    if first is not None and last is not None and last < first:
+        raise click.UsageError(f"--to {last} is before --from {first}")
+    if file is None:
+        echo_lines(_datagram(text or "", as_json or jsonl))
+        return
+    with opened(file) as stream:
+        capture = holds_capture(stream)
+        if hashes and capture:
+            raise click.UsageError(
+                "--hashes needs a journal; --jsonl shows the hashes in a capture's datagrams"
+            )
+        if hashes:
+            echo_lines(_hashes(JournalRecording(stream), view))
+        elif view.ranged or (jsonl and (room or not capture)):
+            echo_lines(_ticks(open_recording(stream, room), view))
+        elif jsonl:
+            echo_lines(map(json.dumps, describe_packets(Capture(stream))))
+        else:
+            echo_lines(_capture(stream, view) if capture else _journal(stream, view))
+
+
+def _datagram(text: str, as_json: bool) -> Iterator[str]:
+    if text == "-":
+        text = sys.stdin.buffer.read(_HEX_CHARS).decode("utf-8-sig", errors="replace")
+    try:
+        data = parse_hex(text)
+    except DecodeError as error:
+        raise BadInput(str(error)) from None
+    try:
+        fields = describe(unwrap(data))
+    except DecodeError as error:
+        raise (BadInput if isinstance(error, ForeignDatagram) else click.ClickException)(str(error)) from None
+    yield from [json.dumps(fields)] if as_json else report.field_lines(fields)
+
+
+def _hashes(journal: JournalRecording, view: _View) -> Iterator[str]:
+    ticks = view.ticks
+    hashes = (each for each in journal.hashes() if each.tick in ticks)
+    if view.as_json or view.jsonl:
+        return (json.dumps(summary.hash_json(each)) for each in hashes)
+    return report.hash_lines(hashes)
+
+
+def _ticks(recording: Recording, view: _View) -> Iterator[str]:
+    ticks = view.ticks
+    frames = islice(recording.frames(ticks.start), min(ticks.stop - ticks.start, sys.maxsize))
+    if view.as_json or view.jsonl:
+        return (json.dumps(summary.frame_json(frame)) for frame in frames)
+    return report.frame_lines(frames)
+
+
+def _journal(stream: BinaryIO, view: _View) -> Iterator[str]:
+    journal = JournalRecording(stream)
+    with progress(stream):
+        survey = journal.survey()
+    yield from [json.dumps(summary.survey_json(survey))] if view.as_json else _overview(journal, survey)
+    if survey.damage:
+        raise JournalError(survey.damage, damaged=True, tick=survey.frames)
+
+
+def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:
+    with progress(stream):
+        traffic = scan(stream)
+        chosen = (view.room is not None or len(traffic.matches) == 1) and choose_match(traffic, view.room)
+        recording = CapturedRecording(stream, chosen) if chosen else None
+        survey = recording.survey() if recording else None
+    if view.as_json:
+        yield json.dumps(summary.traffic_json(traffic) | {"match": survey and summary.survey_json(survey)})
+    else:
+        yield from report.traffic_lines(traffic)
+        if recording and survey:
+            yield ""
+            yield from _overview(recording, survey)
+    if traffic.damage:
+        raise DecodeError(traffic.damage)
+
+
+def _overview(recording: Recording, survey: Survey) -> Iterator[str]:
+    yield from report.survey_lines(survey)
+    if survey.frames:
+        yield ""
+        yield from report.frame_lines(islice(recording.frames(), min(survey.frames, _PREVIEW_TICKS)))
+    if survey.frames > _PREVIEW_TICKS:
+        yield f"... up to tick {survey.frames - 1}. Choose ticks with --from and --to."

@@ -1,0 +1,81 @@
+"""`relayd replay`."""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import BinaryIO
+
+import click
+
+from relayd.cli.common import BadInput, address, json_option, printable, secret
+from relayd.cli.reading import FILE, echo_lines, opened, progress
+from relayd.inspection.live import FASTEST_TICK_RATE, LiveReplay
+from relayd.inspection.recording import open_recording
+from relayd.inspection.report import outcome_lines, step_line
+from relayd.inspection.rerun import Committed, Judged, Outcome, Rerun
+from relayd.inspection.summary import outcome_json
+from relayd_protocol.errors import UsageError
+
+
+@click.command("replay")
+@click.argument("file", type=FILE)
+@click.option(
+    "--room", metavar="ID", help="The room or match to replay; with --send-to, the room to play in."
+)
+@click.option("--send-to", type=address, metavar="ADDRESS", help="Play the frames into this live relay.")
+@click.option(
+    "--speed", type=float, metavar="X", help="Times real time. [default: 1 live, or else no waiting]"
+)
+@click.option(
+    "--secret-file", "key", type=secret, metavar="FILE", help="The live relay's secret, for tickets."
+)
+@json_option
+def command(
+    file: Path, room: str | None, send_to: str | None, speed: float | None, key: str | None, as_json: bool
+) -> None:
+    """Put a journal's or a capture's inputs through the aggregator again, or into a live relay.
+
+    Exit status: 0, every digest matches the recorded one; 1, one does not; 2, the file cannot be used.
+    """
+    if speed is not None and not 0.001 <= speed < math.inf:
+        raise click.BadParameter(f"it must be at least 0.001, not {speed:g}", param_hint="--speed")
+    if key and not send_to:
+        raise click.UsageError("--secret-file is for --send-to; replaying a file needs no secret")
+    with opened(file) as stream:
+        with progress(stream):
+            replay = (
+                _live(stream, room, send_to, key, speed or 1)
+                if send_to
+                else Rerun(open_recording(stream, room))
+            )
+        steps = _paced(replay.run(), replay.outcome, speed) if speed and not send_to else replay.run()
+        try:
+            with progress(stream) if as_json else nullcontext():
+                echo_lines(step_line(step) for step in steps if not as_json)
+        except UsageError as error:
+            raise BadInput(error.message) from None
+    outcome = replay.outcome
+    echo_lines([json.dumps(outcome_json(outcome))] if as_json else map(printable, outcome_lines(outcome)))
+    sys.exit(1 if outcome.problem else 0)
+
+
+def _live(stream: BinaryIO, room: str | None, relay: str, key: str | None, speed: float) -> LiveReplay:
+    live = LiveReplay(open_recording(stream, room, or_the_only=True), relay, room, key, speed)
+    if speed > (fastest := FASTEST_TICK_RATE / live.outcome.survey.state.options.tick_rate):
+        click.echo(f"A room runs at {FASTEST_TICK_RATE} Hz at most, so the speed is {fastest:g}.", err=True)
+    return live
+
+
+def _paced(
+    steps: Iterable[Judged | Committed], outcome: Outcome, speed: float
+) -> Iterator[Judged | Committed]:
+    began = time.monotonic()
+    for step in steps:
+        if isinstance(step, Committed):
+            due = began + step.tick / outcome.survey.state.options.tick_rate / speed
+            time.sleep(max(0, due - time.monotonic()))
+        yield step

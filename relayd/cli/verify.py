@@ -1,0 +1,42 @@
+"""`relayd verify`."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from relayd.cli.common import json_option, printable
+from relayd.cli.reading import FILE, echo_lines, explain, progress
+from relayd.inspection.survey import Survey, survey_journal
+from relayd.journal import Journal, JournalError
+from relayd_protocol.errors import DecodeError
+
+
+@click.command("verify")
+@click.argument("files", metavar="FILE...", type=FILE, nargs=-1, required=True)
+@json_option
+def command(files: tuple[Path, ...], as_json: bool) -> None:
+    """Check every checksum, digest and checkpoint of each journal.
+
+    Exit status: 0, all are sound, finished or not; 1, one is damaged; 2, one cannot be read at all.
+    """
+    sys.exit(max([_verify(path, as_json) for path in files]))
+
+
+def _verify(path: Path, as_json: bool) -> int:
+    try:
+        with path.open("rb") as stream, progress(stream):
+            survey = survey_journal(Journal(stream))
+    except (OSError, JournalError) as error:
+        failure = explain(path, error)
+        if failure.exit_code == 2:
+            failure.show()
+            nothing = Survey().verdict() | {"ok": False, "error": failure.message}
+            echo_lines([json.dumps({"file": str(path)} | nothing)] if as_json else [])
+            return 2
+        survey = Survey().finish(DecodeError(error))
+    found = f"{survey.frames} frames, digest {survey.digest:08x}, {survey.condition()}"
+    text = f"{printable(str(path))}: {'FAILED after' if survey.damage else 'ok,'} {found}"
+    echo_lines([json.dumps({"file": str(path)} | survey.verdict()) if as_json else text])
+    return 1 if survey.damage else 0

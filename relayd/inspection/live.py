@@ -1,0 +1,197 @@
+"""Plays a recording's frames into a live relay, each player over a fresh connection."""
+
+import secrets
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, islice
+
+from relayd.client.core.credentials import read_credentials
+from relayd.client.core.link import UP_BODY_BYTES, Link
+from relayd.client.core.sender import Sender
+from relayd.client.core.session import Session
+from relayd.client.transport import UdpTransport
+from relayd.inspection.recording import Recording
+from relayd.inspection.rerun import Committed, Outcome
+from relayd.journal import JournalError
+from relayd_protocol.codes import ErrorCode, Request
+from relayd_protocol.errors import RelayError, UsageError
+from relayd_protocol.handshake import Welcome
+from relayd_protocol.limits import U64
+from relayd_protocol.model import Frame, Stats
+from relayd_protocol.tickets import mint_ticket
+
+FASTEST_TICK_RATE = 120
+_WINDOW_S = 2
+"""Inputs are known in advance, so they go this early and are repeated: neither loss nor lag costs one."""
+_RESEND_S = 0.15
+_STEP_S = 0.005
+_PATIENCE_S = 30
+
+
+class _Mute(Sender):
+    """Sends all but the held controls, which would put an input in every tick."""
+
+    def _inputs(self, now: float, next_call: float) -> tuple[int, list[bytes], bool]:
+        return 0, [], False
+
+
+class _Puppet(Session):
+    def __init__(
+        self, address: str, room: str, player: int, options: dict[str, object] | None, secret: str | None
+    ) -> None:
+        """The one that is given `options` creates the room, and is the only one to decode whole frames."""
+        self.player = player
+        self.transport = transport = UdpTransport()
+        super().__init__(transport.random_bytes, 0 if options else U64)
+        ticket = secret and mint_ticket(
+            secret, player, jti=secrets.token_hex(12), now=time.time(), room=room, options=options
+        )
+        self.start(
+            read_credentials(
+                transport.random_bytes(16),
+                address,
+                room=room,
+                player=player,
+                options=None if ticket else options,
+                ticket=ticket,
+                resume=None,
+                create=bool(options),
+                role="player",
+            )
+        )
+
+    def _connect(self, link: Link, welcome: Welcome) -> None:
+        super()._connect(link, welcome)
+        self._sender = _Mute(link, self.replica, self._send)
+
+    def pump(self) -> None:
+        now = self.transport.now()
+        for data, address in self.transport.receive():
+            self.receive(data, address, now)
+        self.handle_timer(now, now)
+        for data, address in self.datagrams:
+            self.transport.send(data, address)
+        self.datagrams.clear()
+
+    def send_inputs(self, frames: Sequence[Frame]) -> None:
+        """A datagram's inputs are for consecutive ticks, so each gap in them starts another."""
+        link, acked = self.link, self.replica.inbox.acked
+        own = ((frame.tick, frame.input(self.player)) for frame in frames)
+        for _, group in groupby(own, lambda pair: pair[1] is None):
+            run = [(tick, each.encode()) for tick, each in group if each]
+            while link and run:
+                fitting = UP_BODY_BYTES // len(run[0][1])
+                inputs = [encoded for _, encoded in run[:fitting]]
+                self._send(link.seal_up(acked, run[0][0], inputs, b"", self.transport.now()), link.address)
+                del run[:fitting]
+
+
+class LiveReplay:
+    def __init__(
+        self, recording: Recording, address: str, room: str | None, secret: str | None, speed: float
+    ) -> None:
+        """The live room has the recorded one's id, unless `room` gives another."""
+        survey = recording.survey()
+        if survey.damage:
+            raise JournalError(survey.damage, damaged=True, tick=survey.frames)
+        if not (opened := survey.state.opened) or not survey.attendance.seated:
+            raise JournalError("the log has no frames to play", damaged=False)
+        self.outcome = Outcome(survey)
+        self._recording, self._address, self._secret = recording, address, secret
+        self._room = opened.room if room is None or room == opened.match_id else room
+        self._tick_rate = max(1, round(min(opened.options.tick_rate * speed, FASTEST_TICK_RATE)))
+        self._puppets: dict[int, _Puppet] = {}
+        self._ahead: deque[Frame] = deque()
+        """The recorded frames that the live room's window is open for."""
+        self._send_at = 0.0
+
+    def run(self) -> Iterator[Committed]:
+        """Raises UsageError if no room can be as the recording needs it."""
+        try:
+            leader = self._seat_all()
+            yield from self._play(leader)
+            self._end(leader)
+        except UsageError:
+            raise
+        except RelayError as error:
+            self.outcome.fail(str(error), self.outcome.stats.frames)
+        finally:
+            self._leave()
+
+    def _seat_all(self) -> _Puppet:
+        """Whoever had a seat at any time has one throughout, and sends only the inputs that were recorded."""
+        survey = self.outcome.survey
+        first, *others = survey.attendance.seated
+        options: dict[str, object] = {
+            "min_players": len(others) + 1,
+            "tick_rate": self._tick_rate,
+            "window": _WINDOW_S * self._tick_rate,
+            "extra_bytes": survey.state.options.extra_bytes,
+            "load_timeout_s": _PATIENCE_S,
+        }
+        leader = self._puppets[first] = _Puppet(self._address, self._room, first, options, self._secret)
+        self._pump_until(lambda: leader.replica.seat)
+        for player in others:
+            self._puppets[player] = _Puppet(self._address, self._room, player, None, self._secret)
+        self._pump_until(lambda: all(each.replica.state.started for each in self._puppets.values()))
+        if match := leader.replica.playback.match:
+            self.outcome.live_match_id = match.id
+        return leader
+
+    def _play(self, leader: _Puppet) -> Iterator[Committed]:
+        frames, live, outcome = self._recording.frames(), leader.replica.frames, self.outcome
+        ahead = self._ahead
+        ahead.extend(islice(frames, _WINDOW_S * self._tick_rate))
+        for puppet in self._puppets.values():
+            puppet.replica.outbox.request(Request.LOADED, None)
+        while ahead:
+            self._pump_until(lambda: live)
+            played, recorded = live.popleft(), ahead.popleft()
+            ahead.extend(islice(frames, 1))
+            for command in recorded.commands:
+                if sender := self._puppets.get(command.player):
+                    sender.replica.outbox.send(Request.COMMAND, command.data)
+            if played.digest != recorded.digest:
+                outcome.fail("the live frame has other inputs", played.tick)
+            outcome.stats = Stats(
+                played.tick + 1, outcome.stats.missing + (not played.inputs), digest=played.digest
+            )
+            yield Committed(played.tick, len(played.inputs), played.digest, recorded.digest)
+
+    def _end(self, first: _Puppet) -> None:
+        state, puppets = first.replica.state, self._puppets
+        self._pump_until(lambda: not any(each.replica.outbox.messages for each in puppets.values()))
+        puppets.get(state.leader or 0, first).replica.outbox.request(Request.END, None)
+        self._pump_until(lambda: state.ended)
+        if ended := state.ended:
+            self.outcome.stats = replace(
+                self.outcome.stats, late=ended.late, dupe=ended.dupe, reject=ended.reject
+            )
+
+    def _pump_until(self, condition: Callable[[], object]) -> None:
+        give_up_at = time.monotonic() + _PATIENCE_S
+        while not condition():
+            if any(not puppet.active for puppet in self._puppets.values()):
+                errors = (puppet.error for puppet in self._puppets.values() if puppet.error)
+                raise next(errors, RelayError(ErrorCode.ROOM_CLOSED, "the live room has ended"))
+            if time.monotonic() > give_up_at:
+                raise RelayError(ErrorCode.NETWORK_ERROR, f"the live room stood still for {_PATIENCE_S} s")
+            time.sleep(_STEP_S)
+            if due := self._ahead and time.monotonic() >= self._send_at:
+                self._send_at = time.monotonic() + _RESEND_S
+            for puppet in self._puppets.values():
+                puppet.send_inputs(self._ahead if due else ())
+                puppet.pump()
+
+    def _leave(self) -> None:
+        """Also after a failure, so that the room's id is free for the next try."""
+        for puppet in self._puppets.values():
+            puppet.leave(puppet.transport.now())
+        while active := [puppet for puppet in self._puppets.values() if puppet.active]:
+            for puppet in active:
+                puppet.pump()
+            time.sleep(_STEP_S)
+        for puppet in self._puppets.values():
+            puppet.transport.close()

@@ -1,0 +1,118 @@
+"""One match's log, whether a journal or a capture holds it."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from relayd.inspection.capture import is_capture
+from relayd.inspection.survey import Survey, survey_journal, survey_records
+from relayd.inspection.traffic import CapturedMatch, Offer, Record, Traffic
+from relayd.journal import Journal, JournalError, translated
+from relayd_protocol.errors import DecodeError
+from relayd_protocol.journal import split_record
+from relayd_protocol.layouts import JOURNAL_MAGIC
+from relayd_protocol.model import Frame, Match
+from relayd_protocol.playback import Playback
+
+
+class JournalRecording(Journal):
+    def arrivals(self) -> Iterator[Record]:
+        return (Record(*split_record(record)) for record in self.reader.records())
+
+    def survey(self) -> Survey:
+        return survey_journal(self)
+
+
+class CapturedRecording:
+    """Reads the capture anew for each question, so that none of it has to be kept."""
+
+    def __init__(self, stream: BinaryIO, match: CapturedMatch) -> None:
+        self.match_id = match.id
+        self._stream = stream
+
+    def arrivals(self) -> Iterator[Record | Offer]:
+        traffic = Traffic(self._stream)
+        yield from (arrival for match, arrival in traffic.read() if match.id == self.match_id)
+        if traffic.damage:
+            raise DecodeError(traffic.damage)
+        if (match := traffic.matches.get(self.match_id)) and match.waiting:
+            raise DecodeError(
+                f"the capture lacks record {match.records}, so the later ones cannot be rebuilt"
+            )
+
+    def _records(self) -> Iterator[Record]:
+        return (arrival for arrival in self.arrivals() if isinstance(arrival, Record))
+
+    def survey(self) -> Survey:
+        return survey_records(self._records())
+
+    @property
+    def match(self) -> Match | None:
+        playback = Playback()
+        with translated(playback):
+            for record in self._records():
+                playback.read(*record)
+                if playback.match:
+                    break
+        return playback.match
+
+    def frames(self, from_tick: int = 0) -> Iterator[Frame]:
+        playback = Playback(from_tick=from_tick)
+        with translated(playback):
+            for record in self._records():
+                if frame := playback.read(*record):
+                    yield frame
+
+
+Recording = JournalRecording | CapturedRecording
+
+
+def holds_capture(stream: BinaryIO) -> bool:
+    """Otherwise it is meant for a journal. Raises JournalError if it is plainly neither."""
+    stream.seek(0)
+    start = stream.read(len(JOURNAL_MAGIC))
+    if not is_capture(start) and not JOURNAL_MAGIC.startswith(start):
+        raise JournalError("the file is neither a relayd journal nor a pcap or pcapng capture", damaged=False)
+    return is_capture(start)
+
+
+def scan(stream: BinaryIO) -> Traffic:
+    traffic = Traffic(stream)
+    deque(traffic.read(), maxlen=0)
+    return traffic
+
+
+def choose_match(traffic: Traffic, room: str | None) -> CapturedMatch:
+    """`room` is a room's id or a match's. It may be left out where the capture holds only one match."""
+    matches = list(traffic.matches.values())
+    chosen = [match for match in matches if room in (None, match.room, match.id)]
+    if len(chosen) == 1:
+        return chosen[0]
+    if not matches:
+        raise JournalError(traffic.damage or _why_no_match(traffic), damaged=bool(traffic.damage))
+    listing = "".join(f"\n  {match.id}  room {match.room!r}" for match in (chosen or matches)[:20])
+    problem = f"holds {len(chosen)} matches" if chosen else f"holds no room {room!r}"
+    raise JournalError(f"the capture {problem}; give --room a room or a match id:{listing}", damaged=False)
+
+
+def _why_no_match(traffic: Traffic) -> str:
+    if not traffic.kinds:
+        return f"none of the capture's {traffic.udp_datagrams} UDP datagrams is relayd's"
+    if traffic.cut_short:
+        return f"the snap length cut {traffic.cut_short} datagrams short, so no match can be rebuilt"
+    return "the capture does not hold the start of any match, and each frame builds on the one before"
+
+
+def open_recording(stream: BinaryIO, room: str | None = None, *, or_the_only: bool = False) -> Recording:
+    """The match that `room` names. With `or_the_only`, a file of one match gives it whatever its name."""
+    if holds_capture(stream):
+        traffic = scan(stream)
+        only = or_the_only and len(traffic.matches) == 1
+        return CapturedRecording(stream, choose_match(traffic, None if only else room))
+    journal = JournalRecording(stream)
+    if room is not None and not or_the_only:
+        with translated():
+            opened = journal.reader.state_at(1).opened
+        if opened and room not in (opened.room, opened.match_id):
+            raise JournalError(f"the journal is of room {opened.room!r}, not {room!r}", damaged=False)
+    return journal

@@ -1,0 +1,61 @@
+import os
+
+import pytest
+
+from relayd.daemon.disk import StateDirectory
+from relayd.daemon.pruning import Pruned, prune
+
+NOW = 2_000_000_000
+DAY = 86_400
+
+
+@pytest.fixture
+def root(tmp_path):
+    StateDirectory(tmp_path).close()
+    return tmp_path
+
+
+def put(root, name, age_s, size=100):
+    (root / name).write_bytes(bytes(size))
+    os.utime(root / name, (NOW - age_s, NOW - age_s))
+
+
+def left(root):
+    return {str(path.relative_to(root)) for path in root.glob("*/*")}
+
+
+def test_old_files_of_finished_matches_go_and_nothing_else_does(root):
+    kept = {
+        "journals/a.rlog",
+        "live/a.keys",
+        "journals/b.rlog",
+        "live/b.lost",
+        "outbox/c.json",
+        "journals/notes",
+    }
+    for name in (*kept, "journals/c.rlog", "results/c.json", "damaged/d.rlog"):
+        put(root, name, 9 * DAY)
+    put(root, "journals/e.rlog", 6 * DAY)
+    assert prune(root, max_age_s=7 * DAY, max_bytes=10**9, now=NOW) == Pruned(3, 300, 100)
+    assert left(root) == kept | {"journals/e.rlog"}
+
+
+def test_the_oldest_go_until_the_rest_fit(root):
+    for name, age in {"a": 2, "b": 4, "c": 1, "d": 3}.items():
+        put(root, f"journals/{name}.rlog", age * DAY)
+    prune(root, max_age_s=7 * DAY, max_bytes=200, now=NOW)
+    assert left(root) == {"journals/a.rlog", "journals/c.rlog"}
+
+
+def test_a_room_that_has_no_keys_yet_keeps_its_journal(root):
+    for name in ("journals/opening.rlog", "journals/over.rlog", "results/over.json"):
+        put(root, name, 1)
+    prune(root, max_age_s=0, max_bytes=0, now=NOW)
+    assert left(root) == {"journals/opening.rlog"}
+
+
+def test_nothing_goes_while_the_live_matches_cannot_be_listed(root):
+    put(root, "journals/a.rlog", 9 * DAY)
+    (root / "live").rmdir()
+    assert prune(root, max_age_s=0, max_bytes=0, now=NOW) == Pruned()
+    assert left(root) == {"journals/a.rlog"}

@@ -1,0 +1,170 @@
+"""Measures journals: size, verifying, seeking, ten times the length, and recovery. Exits 1 on a miss."""
+
+import argparse
+import io
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+from relayd import Client, Input, Journal
+from relayd.core.members import Member
+from relayd.core.monitor import Monitor
+from relayd.core.room.log import RoomLog
+from relayd.core.storage.store import Store
+from relayd.core.storage.writer import CHECKPOINT_EVERY
+from relayd.daemon.disk import StateDirectory
+from relayd.testing import RelayProcess
+from relayd_protocol.codes import EventKind, Reason, Role
+from relayd_protocol.events import Opened, Running, Started
+from relayd_protocol.frames import chain_digest
+from relayd_protocol.model import Event, Stats
+from relayd_protocol.options import settle_options
+from relayd_protocol.state import RoomState
+
+PLAYERS = range(1, 11)
+TICK_RATE = 30
+HOUR_TICKS = 3600 * TICK_RATE
+TICKS_PER_CHANGE = TICK_RATE // 5
+MISSED = 0.005
+ROOMS = 100
+# A child's own rusage would start from this process's peak, so it reports the kernel's mark for itself.
+VERIFY = """
+import atexit, sys
+atexit.register(lambda: print(next(line for line in open("/proc/self/status") if "VmHWM" in line)))
+from relayd.cli import main
+main(["verify", "--json", sys.argv[1]])
+"""
+
+Figure = tuple[str, float, str, float]
+"""Its name, value, unit and upper bound."""
+
+
+def write_match(store: Store, ticks: int, random: Random) -> str:
+    """A live match's journal and keys, through the relay's own log and store. Returns its id."""
+    match_id = random.randbytes(16).hex()
+    log = RoomLog(state := RoomState(), store.create(match_id, random.randbytes(16)))
+    log.emit(Opened(match_id, 0, match_id, settle_options({"min_players": len(PLAYERS)})))
+    joins = [Event(EventKind.JOINED, player, Reason.JOINED) for player in PLAYERS]
+    for event in (*joins, Event(EventKind.LEADER, 1, Reason.JOINED), Started(1), Running()):
+        log.emit(event)
+    while log.waiting:
+        log.append()
+    held = {player: Input(player).encode() for player in PLAYERS}
+    for tick in range(ticks):
+        for player in PLAYERS[tick % TICKS_PER_CHANGE :: TICKS_PER_CHANGE]:
+            held[player] = held[player][:4] + random.randbytes(6)
+        inputs = [each for each in held.values() if random.random() > MISSED]
+        log.append(state.frame_body(inputs, chain_digest(state.digest, tick, inputs)))
+        if state.records % CHECKPOINT_EVERY == 0:
+            log.journal.checkpoint(state, Stats())
+    secrets = {player: (random.randbytes(16), random.randbytes(32)) for player in PLAYERS}
+    members = [
+        Member(member, key, member, match_id, Role.PLAYER, player, state.seats[player].number)
+        for player, (member, key) in secrets.items()
+    ]
+    store.save_members(match_id, [member.to_json() for member in members])
+    log.journal.close()
+    return match_id
+
+
+def write_matches(root: Path, count: int, ticks: int) -> list[Path]:
+    disk, random = StateDirectory(root), Random(1)
+    store = Store(disk, Monitor())
+    paths = [root / "journals" / f"{write_match(store, ticks, random)}.rlog" for _ in range(count)]
+    disk.close()
+    return paths
+
+
+def verify(path: Path, ticks: int) -> tuple[float, float]:
+    """The CPU seconds of the whole command, and its peak memory in MB."""
+    before = os.times()
+    done = subprocess.run([sys.executable, "-c", VERIFY, path], capture_output=True, text=True, check=True)
+    after = os.times()
+    verdict, peak = done.stdout.splitlines()[:2]
+    assert json.loads(verdict)["frames"] == ticks
+    return sum(after[2:4]) - sum(before[2:4]), int(peak.split()[1]) / 1000
+
+
+def slowest_seek_ms(path: Path, ticks: int) -> float:
+    times = []
+    for tick in (0, ticks - 1, *Random(2).sample(range(ticks), 200)):
+        began = time.process_time()
+        with Journal.open(path) as journal:
+            assert next(journal.frames(from_tick=tick)).tick == tick
+        times.append(time.process_time() - began)
+    return max(times) * 1000
+
+
+def reading(folder: Path) -> Iterator[Figure]:
+    (hour,) = write_matches(folder / "hour", 1, HOUR_TICKS)
+    seconds, memory = verify(hour, HOUR_TICKS)
+    yield "one hour: size", hour.stat().st_size / 1e6, "MB", 6
+    yield "one hour: relayd verify, CPU", seconds, "s", 3
+    yield "one hour: slowest open at a tick, CPU", slowest_seek_ms(hour, HOUR_TICKS), "ms", 50
+    (long,) = write_matches(folder / "ten", 1, 10 * HOUR_TICKS)
+    long_seconds, long_memory = verify(long, 10 * HOUR_TICKS)
+    yield "ten hours: verify's CPU against one hour's", long_seconds / seconds, "x", 11
+    yield f"ten hours: verify's memory against {memory:.0f} MB", long_memory / memory, "x", 1.05
+    yield "ten hours: slowest open at a tick, CPU", slowest_seek_ms(long, 10 * HOUR_TICKS), "ms", 50
+
+
+def recovery(folder: Path) -> Iterator[Figure]:
+    # Each journal ends just short of a checkpoint, which is the most that recovery ever reads.
+    journals = write_matches(folder / "state", ROOMS, 8 * CHECKPOINT_EVERY - 4)
+    for death in ("SIGKILL", "SIGTERM"):
+        began = time.monotonic()
+        with RelayProcess(folder) as relay:
+            yield f"{ROOMS} rooms after {death}: launch to listening", time.monotonic() - began, "s", 2
+            relay.stop()
+        assert all(Journal(io.BytesIO(path.read_bytes())).reader.tail().shut_down for path in journals)
+
+
+def resuming(folder: Path) -> Iterator[Figure]:
+    def poll_until_all_get_a_frame() -> None:
+        waiting, give_up_at = set(clients), time.monotonic() + 30
+        while waiting:
+            assert time.monotonic() < give_up_at, [client.error for client in clients]
+            waiting -= {client for client in clients if client.poll(max_frames=1000)}
+            time.sleep(0.003)
+
+    with RelayProcess(folder) as relay:
+        options = {"min_players": len(PLAYERS)}
+        clients = [Client(relay.address, room="room", player=player, options=options) for player in PLAYERS]
+        poll_until_all_get_a_frame()
+        times = []
+        for _ in range(5):
+            relay.kill()
+            for client in clients:
+                client.poll(max_frames=1000)
+            relay.start()
+            began = time.monotonic()
+            # Twice, since the first may be a frame that the dead relay journaled and did not send.
+            poll_until_all_get_a_frame()
+            poll_until_all_get_a_frame()
+            times.append(time.monotonic() - began)
+    yield f"listening to play, worst of 5 (median {statistics.median(times):.2f})", max(times), "s", 2
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (reading, recovery, resuming)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    only, missed = parser.parse_args().only, False
+    for part in [parts[only]] if only else parts.values():
+        with tempfile.TemporaryDirectory() as folder:
+            for name, value, unit, bound in part(Path(folder)):
+                missed |= value > bound
+                verdict = "MISSED" if value > bound else "ok"
+                print(f"{name:50}{value:8.2f} {unit:3} at most {bound:<5g}{verdict}", flush=True)
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
