@@ -17,7 +17,7 @@ from relayd_protocol.options import Options
 
 T = TypeVar("T")
 RENEW_S = 1.0
-REFILL_S = 2.5
+REFILL_S = CALL_S + RENEW_S + 0.5
 """A directory that has forgotten this node may have forgotten others. They get this long to notice."""
 _SHUN_S = 5.0
 """After it has failed to open a room, a node asks for no others for this long."""

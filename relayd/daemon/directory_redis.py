@@ -1,6 +1,7 @@
 """The directory in Valkey or Redis. Each call is one run of `directory.lua`."""
 
 import json
+import logging
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -10,7 +11,8 @@ from typing import Any, TypeVar
 
 import coredis
 import trio
-from coredis.exceptions import AuthenticationError, AuthorizationError, RedisError
+from coredis.commands import Script
+from coredis.exceptions import AuthenticationError, AuthorizationError
 from coredis.retry import NoRetryPolicy
 
 from relayd.core.directory.interface import (
@@ -35,17 +37,24 @@ PREFIX = "relayd:{1}:"
 _NAMES = ("leases", "nodes", "rooms", "owned", "promises", "public", "lobbies", "seated", "holds", "held")
 _KEYS = [PREFIX + name for name in _NAMES]
 _SCRIPT = files(__package__).joinpath("directory.lua").read_text()
+logging.getLogger("coredis").disabled = True  # it would print a traceback for failures that are logged anyway
 
 
 class RedisDirectory:
     def __init__(self, server: Server, lifetimes: Lifetimes) -> None:
         self._server = server
+        self._script: Script[str] | None = None
         self.lifetimes = lifetimes
         self._tls = None if server.tls_files is None else _tls_context(server.tls_files)
 
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        """Calls work inside this. The connection is made on demand, and again after a failure."""
+        """Calls work inside this. The connection is made on demand."""
+        async with trio.open_nursery() as self._nursery:
+            yield
+            self._nursery.cancel_scope.cancel()
+
+    async def _hold_client(self, task_status: trio.TaskStatus[Script[str]]) -> None:
         server = self._server
         client = coredis.Redis(
             server.host,
@@ -56,12 +65,12 @@ class RedisDirectory:
             unix_socket_path=server.socket_path,
             ssl_context=self._tls,
             decode_responses=True,
-            max_connections=1,
             retry_policy=NoRetryPolicy(),
         )
-        async with client:
-            self._script = client.register_script(_SCRIPT)
-            yield
+        with trio.CancelScope() as self._client_scope:
+            async with client:
+                task_status.started(client.register_script(_SCRIPT))
+                await trio.sleep_forever()
 
     async def report(self, report: Report) -> Receipt:
         receipt = await self._call(
@@ -89,23 +98,29 @@ class RedisDirectory:
         return [_build(Node, record["node"]) for record in (await self._call("nodes", {}))["records"]]
 
     async def _call(self, name: str, arguments: dict[str, Any], keys: Sequence[str] = _KEYS) -> Any:
+        script = self._script = self._script or await self._nursery.start(self._hold_client)
+        deadline = trio.current_time() + CALL_S
         try:
-            with trio.fail_after(CALL_S):
-                text: object = await self._script(
+            with trio.fail_at(deadline):
+                text: object = await script(
                     keys, [name, json.dumps(_plain(self.lifetimes)), json.dumps(arguments)]
                 )
-        except trio.TooSlowError:
-            raise DirectoryError(f"{self._server} did not answer within {CALL_S:g} s") from None
-        except (AuthenticationError, AuthorizationError) as error:
-            raise DirectoryError(
-                f"{self._server} refused the user or password: {error}", denied=True
-            ) from None
-        except (RedisError, OSError) as error:
-            raise DirectoryError(f"{self._server}: {_root_cause(error)}") from None
+        except Exception as error:  # coredis passes on whatever broke its connection, of any type
+            # A connection to a machine that has died stays silent for minutes, so none gets a second try.
+            self._script = None
+            self._client_scope.cancel()
+            raise self._explain(error, late=trio.current_time() >= deadline) from None
         answer = json.loads(str(text))
         if "error" in answer:
             raise DirectoryError(answer["error"])
         return answer
+
+    def _explain(self, error: Exception, late: bool) -> DirectoryError:
+        if late:
+            return DirectoryError(f"{self._server} did not answer within {CALL_S:g} s")
+        if isinstance(error, AuthenticationError | AuthorizationError):
+            return DirectoryError(f"{self._server} refused the user or password: {error}", denied=True)
+        return DirectoryError(f"{self._server}: {_root_cause(error)}")
 
 
 def _tls_context(tls_files: dict[str, str]) -> ssl.SSLContext:

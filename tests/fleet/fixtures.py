@@ -1,8 +1,10 @@
 """A real redis-server, and real relays that share it, on loopback."""
 
+import itertools
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.parse import quote
 
@@ -71,12 +73,13 @@ class RealFleet:
         self._http = stack.enter_context(
             httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60, trust_env=False)
         )
+        self._numbers = itertools.count()
         self.nodes = []
-        for _ in range(size):
-            self.add_node()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda _: self.add_node(), range(size)))
 
     def add_node(self, *arguments, **keywords):
-        folder = self._folder / f"node-{len(self.nodes)}"
+        folder = self._folder / f"node-{next(self._numbers)}"
         node = RelayProcess(folder, *map(str, self._shared + arguments), **keywords)
         self.nodes.append(self._stack.enter_context(node))
         return node

@@ -39,7 +39,7 @@ def test_without_the_directory_matches_and_resumes_go_on_and_the_rest_is_refused
         listed(fleet, a)
 
     fleet.directory.away = False
-    fleet.run(7)
+    fleet.run(8)
     assert (listed(fleet, b), a.core.registration.trouble) == (["duel"], "")
 
 
@@ -49,7 +49,7 @@ def test_without_the_directory_a_ticket_is_refused_and_stays_good(secured):
     secured.directory.away, ticket = True, secured.ticket(2, room="duel")
     assert secured.join(node, ticket=ticket).error.code == "UNAVAILABLE"
     secured.directory.away = False
-    secured.run(7)
+    secured.run(8)
     assert secured.join(node, ticket=ticket).error is None
 
 
@@ -89,7 +89,7 @@ def test_an_emptied_directory_is_refilled_before_it_is_believed(secured):
     for _ in range(10):
         assert secured.join(b, ticket=secured.ticket(2, room="duel")).error.code == "UNAVAILABLE"
         secured.run(0.15)
-    secured.run(3)
+    secured.run(4)
     assert listed(secured, c) == ["duel", *rooms]
     assert secured.join(b, ticket=ticket, room="elsewhere").error.code == "AUTH_FAILED"
     assert secured.owners("duel") == [a]

@@ -99,7 +99,8 @@ class Joining:
         return None
 
     def _answer(self, challenge: Challenge, address: str) -> None:
-        self._rtt_s = min(self._elapsed - self._stage_at, 0.5)
+        # Lost HELLOs would count as round trip, so a resume stays near the one that its last connection had.
+        self._rtt_s = min(self._elapsed - self._stage_at, 2 * self.join.rtt_ms / 1000 or 0.5, 0.5)
         self._keys = connection_keys(self._secret, challenge.client_nonce, challenge.server_nonce)
         self._datagram = self._keys.up.seal(
             replace(self.join, rtt_ms=round(self._rtt_s * 1000)).encode(challenge)

@@ -1,0 +1,176 @@
+"""The directory's URL, password and TLS."""
+
+import subprocess
+import sys
+from contextlib import suppress
+from functools import partial
+from urllib.parse import quote
+
+import pytest
+import trio
+
+from relayd import UsageError, list_rooms
+from relayd.core.directory.interface import DirectoryError, Lifetimes
+from relayd.daemon.directory_redis import RedisDirectory
+from relayd.daemon.directory_url import read_url
+from tests.fleet.fixtures import RedisServer, free_port
+from tests.support import need, run_cli
+
+PASSWORD = "s3cr3t/@:#?%密"
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    """Takes TLS and a password; on its socket file, the password or the user of the manual."""
+    folder = tmp_path_factory.mktemp("tls")
+    cert, key, path = folder / "cert.pem", folder / "key.pem", folder / "s"
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    outputs = ("-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert)
+    subprocess.run([need("openssl"), *request.split(), *outputs], check=True, capture_output=True)
+    tls = ("--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert)
+    user = ("--user", "relayd", "on", ">s3cr3t", "~relayd:*", "+@all", "-@dangerous")
+    with RedisServer(
+        folder, *tls, *user, "--requirepass", PASSWORD, "--unixsocket", path, tls=True
+    ) as server:
+        yield {
+            "login": f":{quote(PASSWORD, safe='')}@",
+            "port": server.port,
+            "path": path,
+            "own": f"ssl_certfile={cert}&ssl_keyfile={key}",
+            "trust": f"ssl_ca_certs={cert}",
+        }
+
+
+async def try_url(url):
+    """The failure's message, if there is one."""
+    directory = RedisDirectory(read_url(url), Lifetimes())
+    async with directory.connected():
+        try:
+            await directory.nodes()
+        except DirectoryError as error:
+            return str(error)
+    return None
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "rediss://{login}127.0.0.1:{port}/3?{trust}&{own}",
+        "unix://{login}{path}?db=2",
+        "unix://relayd:s3cr3t@{path}\n",
+    ],
+)
+async def test_ways_to_connect(guarded, url):
+    assert await try_url(url.format(**guarded)) is None
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("unix://:s3cr3t-typo@{path}", "refused the user or password"),
+        ("unix://{path}", "refused the user or password"),
+        ("unix://{login}{path}?db=99", "DB index is out of range"),
+        ("unix://{login}{path}-typo", "No such file"),
+        ("rediss://{login}127.0.0.1:{port}?{own}", "certificate verify failed"),
+        ("rediss://{login}localhost:{port}?{trust}&{own}", "Hostname mismatch"),
+        ("rediss://{login}127.0.0.1:{port}?{trust}", "127.0.0.1"),
+        ("redis://{login}127.0.0.1:{port}", "127.0.0.1"),
+    ],
+)
+async def test_a_failure_names_its_cause_and_not_the_password(guarded, url, cause):
+    message = await try_url(url.format(**guarded))
+    assert cause in message
+    assert "s3cr3t" not in message
+
+
+@pytest.mark.parametrize("reply", [b"HTTP/1.1 400 Bad Request\r\n\r\n", b"", b"+OK\r\n" * 9, b"$x\r\n"])
+async def test_a_server_of_another_kind_is_a_failure_like_any_other(nursery, reply):
+    async def answer(stream):
+        await stream.receive_some()
+        await stream.send_all(reply)
+
+    listeners = await nursery.start(partial(trio.serve_tcp, answer, 0, host="127.0.0.1"))
+    assert "127.0.0.1" in await try_url(f"redis://127.0.0.1:{listeners[0].socket.getsockname()[1]}")
+
+
+@pytest.mark.parametrize("in_use", [True, False])
+async def test_a_connection_that_has_gone_silent_is_replaced(guarded, nursery, in_use):
+    """As when the server's machine dies, and another takes over its address."""
+    streams, silent = [], [] if in_use else [0]
+
+    async def pipe(source, sink, number):
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            async for data in source:
+                if number not in silent:
+                    await sink.send_all(data)
+
+    async def forward(stream):
+        streams.append(stream)
+        number = len(streams) - 1
+        async with await trio.open_unix_socket(guarded["path"]) as server, trio.open_nursery() as pipes:
+            pipes.start_soon(pipe, stream, server, number)
+            pipes.start_soon(pipe, server, stream, number)
+
+    listeners = await nursery.start(partial(trio.serve_tcp, forward, 0, host="127.0.0.1"))
+    url = f"redis://{guarded['login']}127.0.0.1:{listeners[0].socket.getsockname()[1]}/5"
+    directory = RedisDirectory(read_url(url), Lifetimes())
+    async with directory.connected():
+        if in_use:
+            await directory.nodes()
+            silent.append(0)
+        with pytest.raises(DirectoryError, match="did not answer within 2 s"):
+            await directory.nodes()
+        assert await directory.nodes() == []
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "127.0.0.1:6379",
+        "http://:s3cr3t@127.0.0.1",
+        "redis://:s3cr3t@",
+        "redis://:s3cr3t/x@127.0.0.1",
+        "redis://:12#s3cr3t@127.0.0.1",
+        "redis://user:12?s3cr3t@127.0.0.1",
+        "redis://:s3cr3t@127.0.0.1:99999",
+        "redis://:s3cr3t@127.0.0.1/first",
+        "redis://:s3cr3t@127.0.0.1?ssl_ca_certs=ca.pem",
+        "rediss://:s3cr3t@127.0.0.1?ssl_ca_certs=/no/such/file",
+        "unix://:s3cr3t@run/redis.sock",
+    ],
+)
+def test_a_wrong_url_is_refused_without_showing_it(url):
+    with pytest.raises(UsageError, match="directory") as raised:
+        RedisDirectory(read_url(url), Lifetimes())
+    assert "s3cr3t" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("--directory unix://:s3cr3t-typo@{path}", "refused the user or password"),
+        ("--directory redis://:s3cr3t@127.0.0.1:{closed}", "127.0.0.1:{closed}"),
+        ("--directory unix://{login}{path} --advertise 0.0.0.0:7777", "set advertise"),
+    ],
+)
+def test_serve_exits_2_with_the_cause(guarded, tmp_path, arguments, cause):
+    values = guarded | {"closed": free_port()}
+    places = ("--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--state-dir", tmp_path / "state")
+    done = run_cli("serve", *places, *arguments.format(**values).split())
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause.format(**values) in done.stderr
+    assert "s3cr3t" not in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_a_relay_serves_through_tls_with_a_password(guarded, start_relay):
+    relay = start_relay("--directory", "rediss://{login}127.0.0.1:{port}?{trust}&{own}".format(**guarded))
+    assert list_rooms(relay.address) == []
+    assert "s3cr3t" not in relay.log_file.read_text()
+
+
+def test_a_node_that_is_alone_does_not_load_the_client_library():
+    script = (
+        "import sys, relayd.daemon.directory as d; d.DirectoryLink(None, ''); print('coredis' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
