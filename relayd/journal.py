@@ -109,7 +109,7 @@ class Journal:
                     yield frame
 
     def hashes(self) -> Iterator[StateHash]:
-        """The agreed state hashes and every other one, in the order in which they were judged."""
+        """The agreed state hashes and every other one, as written: the verdict on a tick can come late."""
         with translated():
             for kind, body, _ in read_entries(self.reader.file):
                 if kind in HASH_LAYOUTS:

@@ -112,7 +112,7 @@ def _datagram(text: str, as_json: bool) -> Iterator[str]:
 
 def _hashes(journal: JournalRecording, view: _View) -> Iterator[str]:
     ticks = view.ticks
-    hashes = (each for each in journal.hashes() if each.tick in ticks)
+    hashes = (each for each in journal.hashes_by_tick() if each.tick in ticks)
     if view.as_json or view.jsonl:
         return (json.dumps(summary.hash_json(each)) for each in hashes)
     return report.hash_lines(hashes)

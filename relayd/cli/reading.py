@@ -57,9 +57,11 @@ def progress(stream: BinaryIO) -> Iterator[None]:
 
 def echo_lines(lines: Iterable[str]) -> None:
     """Ends the program quietly, as SIGPIPE would, once nobody reads them."""
-    try:
-        for line in lines:
+    for line in lines:
+        try:
             click.echo(line)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(128 + signal.SIGPIPE)
+        except OSError as error:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+            if isinstance(error, BrokenPipeError):
+                sys.exit(128 + signal.SIGPIPE)
+            raise BadInput(f"cannot write the output: {error.strerror}") from None

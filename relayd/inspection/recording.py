@@ -1,5 +1,6 @@
 """One match's log, whether a journal or a capture holds it."""
 
+import heapq
 from collections import deque
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -7,12 +8,14 @@ from typing import BinaryIO
 from relayd.inspection.capture import is_capture
 from relayd.inspection.survey import Survey, survey_journal, survey_records
 from relayd.inspection.traffic import CapturedMatch, Offer, Record, Traffic
-from relayd.journal import Journal, JournalError, translated
+from relayd.journal import Journal, JournalError, StateHash, translated
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.journal import split_record
 from relayd_protocol.layouts import JOURNAL_MAGIC
 from relayd_protocol.model import Frame, Match
 from relayd_protocol.playback import Playback
+
+_SORTED_HASHES = 32_768
 
 
 class JournalRecording(Journal):
@@ -21,6 +24,15 @@ class JournalRecording(Journal):
 
     def survey(self) -> Survey:
         return survey_journal(self)
+
+    def hashes_by_tick(self) -> Iterator[StateHash]:
+        """Each is written within a minute of its tick, so a buffer of bounded size puts them in order."""
+        waiting: list[tuple[int, bool, int, StateHash]] = []
+        for number, each in enumerate(self.hashes()):
+            heapq.heappush(waiting, (each.tick, each.player is not None, number, each))
+            if len(waiting) > _SORTED_HASHES:
+                yield heapq.heappop(waiting)[-1]
+        yield from (entry[-1] for entry in sorted(waiting))
 
 
 class CapturedRecording:

@@ -129,11 +129,14 @@ def field_lines(fields: dict[str, Any], indent: str = "") -> Iterator[str]:
         parts = value if isinstance(value, list) else [value]
         if parts and all(isinstance(part, dict) and part for part in parts):
             for number, part in enumerate(parts, 1):
-                yield indent + (f"{name} {number}" if isinstance(value, list) else name)
+                yield indent + _bare(name) + (f" {number}" if isinstance(value, list) else "")
                 yield from field_lines(part, indent + "  ")
         else:
-            bare = isinstance(value, str) and value.isprintable()
-            yield f"{indent}{name:{width}}  {value if bare else repr(value)}".rstrip()
+            yield f"{indent}{_bare(name):{width}}  {_bare(value)}".rstrip()
+
+
+def _bare(value: object) -> str:
+    return value if isinstance(value, str) and value.isprintable() else repr(value)
 
 
 def outcome_lines(outcome: Outcome) -> Iterator[str]:

@@ -36,9 +36,12 @@ class SpentTickets:
         mark = ticket_mark(jti)
         return any(mark in marks for marks in self._by_expiry.values())
 
-    def spend(self, jti: str, good_until: float) -> None:
+    def check_space(self) -> None:
         if len(self) >= self._capacity:
             raise RelayError(ErrorCode.SERVER_FULL, "the relay's table of spent tickets is full")
+
+    def spend(self, jti: str, good_until: float) -> None:
+        self.check_space()
         expiry = math.ceil(good_until / 60) * 60
         with closing(self._disk.open(f"spent/{expiry}")) as file:
             if torn := file.size % _MARK_BYTES:
