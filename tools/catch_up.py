@@ -68,6 +68,12 @@ def mean_relay_bytes(net):
     return round(statistics.mean(sizes))
 
 
+def restart_in_simulator(net, token, frames):
+    began, client = net.now, net.connect(resume=token, link=LINK)
+    net.run_until(lambda: len(client.frames) >= frames)
+    return net.now - began
+
+
 def resume(address, token):
     return Client(address, resume=replace(ResumeToken.decode(token), address=address).encode())
 
@@ -118,8 +124,10 @@ def speed(minutes):
     frames, net = round(minutes * 60 * TICK_RATE), Simulator()
     simulated = start_match(net)
     net.run_until(lambda: simulated[0].stats().frames >= frames, timeout_s=minutes * 60 + 10, step_s=1)
-    net.relay.stop()
     token, *other_tokens = (client.resume_token for client in simulated)
+    print(f"{frames} frames over {LINK}")
+    print(f"in virtual time, where computing is free: {restart_in_simulator(net, token, frames):.2f} s")
+    net.relay.stop()
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
     with tempfile.TemporaryDirectory() as folder, pool:
         for name in net.relay.disk.files:
@@ -133,7 +141,7 @@ def speed(minutes):
             before = play(others, after(5))
             restarted = pool.submit(restart, relay.address, token, frames)
             during = play(others, restarted.done)
-    print(f"{frames} frames in {restarted.result():.2f} s (bound {CATCH_UP_BOUND_S} s), over {LINK}")
+    print(f"over real sockets: {restarted.result():.2f} s (bound {CATCH_UP_BOUND_S} s)")
     for name, latencies in (("before", before), ("during", during)):
         cuts = statistics.quantiles(latencies, n=100)
         print(f"the others' latency on loopback, {name}: median {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms")

@@ -1,33 +1,54 @@
-"""Fills the gaps that clients report, from the log, a little at a time."""
+"""Fills the gaps that clients report, from the log, in rounds that each wait for the client's next report."""
 
 from collections import deque
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from relayd.core.connection import Connection
 from relayd_protocol.codes import ErrorCode
 from relayd_protocol.limits import RECORD_BYTES
 
-ROUND_DATAGRAMS = 64
-"""Sent before a client has to report its gaps again, a round trip later."""
+_FEWEST, _FIRST, _MOST = 16, 64, 128
+"""Datagrams in a round. A whole round must fit the socket's buffer of a game that polls rarely."""
+_CONGESTED = 0.35
+"""A path that lost this share of a round is taken to be overloaded by it, and not just lossy."""
 _TURN_DATAGRAMS = 2
 _TURNS = 2
 
 
+@dataclass(slots=True)
+class Round:
+    gaps: deque[tuple[int, int]]
+    """Still to fill, each as its first record and its end."""
+    size: int
+    datagrams: int = 0
+    records: int = 0
+    reached: int = 0
+    arrives_at: float = 0
+    """From then on, a client's report takes the whole round into account."""
+
+    def next_size(self, gaps: deque[tuple[int, int]]) -> int:
+        if self.datagrams < self.size:
+            return self.size
+        lost = sum(min(end, self.reached) - first for first, end in gaps if first < self.reached)
+        return max(self.size // 2, _FEWEST) if lost > _CONGESTED * self.records else min(self.size * 2, _MOST)
+
+
 class Repairs:
     def __init__(self) -> None:
-        self.rounds: dict[Connection, tuple[deque[tuple[int, int]], int]] = {}
-        """Gaps still to fill and datagrams still allowed, in the order of the connections' next turns."""
-        self._next_round_at: WeakKeyDictionary[Connection, float] = WeakKeyDictionary()
+        self.rounds: dict[Connection, Round] = {}
+        """Those under way, in the order of their next turns."""
+        self._newest: WeakKeyDictionary[Connection, Round] = WeakKeyDictionary()
 
-    def request(self, connection: Connection, gaps: list[tuple[int, int]], now: float) -> None:
+    def request(self, connection: Connection, reported: list[tuple[int, int]], now: float) -> None:
         """Starts a round, unless the gaps were reported before the last one could have arrived."""
-        if connection not in self.rounds and now >= self._next_round_at.get(connection, now):
-            head = connection.feed.head
-            ranges = deque(
-                (first, min(first + count, head)) for first, count in gaps if count and first < head
-            )
-            if ranges:
-                self.rounds[connection] = ranges, ROUND_DATAGRAMS
+        last, head = self._newest.get(connection), connection.feed.head
+        if connection in self.rounds or (last and now < last.arrives_at):
+            return
+        gaps = deque((first, min(first + count, head)) for first, count in reported if count and first < head)
+        if gaps:
+            size = last.next_size(gaps) if last else _FIRST
+            self.rounds[connection] = self._newest[connection] = Round(gaps, size)
 
     def work(self, now: float) -> None:
         for _ in range(min(_TURNS, len(self.rounds))):
@@ -35,21 +56,23 @@ class Repairs:
                 self._take_turn(next(iter(self.rounds)), now)
 
     def _take_turn(self, connection: Connection, now: float) -> None:
-        gaps, allowed = self.rounds.pop(connection)
+        current = self.rounds.pop(connection)
         for _ in range(_TURN_DATAGRAMS):
-            first, end = gaps.popleft()
+            first, end = current.gaps.popleft()
             body, count = _fill(connection, first, end)
             if not count:
                 connection.hosted.dismiss(connection, ErrorCode.HISTORY_LOST)
                 return
             connection.feed.send([connection], first, body)
-            if first + count < end:
-                gaps.appendleft((first + count, end))
-            allowed -= 1
-            if not gaps or not allowed:
-                self._next_round_at[connection] = now + min(connection.rtt_ms / 1000, 1) + 0.01
+            current.datagrams += 1
+            current.records += count
+            current.reached = first + count
+            if current.reached < end:
+                current.gaps.appendleft((current.reached, end))
+            if not current.gaps or current.datagrams == current.size:
+                current.arrives_at = now + min(connection.rtt_ms / 1000, 1) + 0.01
                 return
-        self.rounds[connection] = gaps, allowed
+        self.rounds[connection] = current
 
 
 def _fill(connection: Connection, first: int, end: int) -> tuple[bytes, int]:

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 from contextlib import suppress
+from functools import partial
 
 from relayd.core.connection import Connection
 from relayd.core.context import Context
@@ -29,6 +30,8 @@ class Rooms:
         self.members = Members()
         self.repairs = Repairs()
         self.draining = False
+        self.changed: dict[str, None] = {}
+        """The ids of rooms that have changed since the directory was last told, oldest first."""
         self._by_id: dict[str, HostedRoom] = {}
         self._pulses: dict[HostedRoom, Pulse] = {}
         self._timers: list[tuple[float, int, Pulse]] = []
@@ -59,7 +62,7 @@ class Rooms:
         return connection_id
 
     def open(self, room_id: str, options: Options, now: float) -> HostedRoom:
-        """Opens a room under an id that is free. An empty id stands for a new random one."""
+        """Opens a room under an id that is free."""
         context = self.context
         if self.draining:
             raise RelayError(ErrorCode.DRAINING, "the relay is draining, and opens no new rooms")
@@ -76,9 +79,7 @@ class Rooms:
             raise RelayError(
                 ErrorCode.SERVER_FULL, f"the relay cannot open a journal: {error.strerror}"
             ) from None
-        opened = Opened(
-            match_id, int(context.wall_clock() * 1000), room_id or context.random_bytes(8).hex(), options
-        )
+        opened = Opened(match_id, int(context.wall_clock() * 1000), room_id, options)
         log = RoomLog(RoomState(), journal)
         log.emit(opened)
         log.append()
@@ -90,6 +91,8 @@ class Rooms:
     def _host(self, opened: Opened, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
         hosted = self.by_match[opened.match_id] = HostedRoom(self, opened, log, stats, now)
         self._pulses[hosted] = Pulse(hosted, now)
+        log.on_change = partial(self.changed.setdefault, opened.room)
+        log.on_change()
         if not log.state.ended:
             self._by_id[opened.room] = hosted
         self.wake(hosted)
@@ -151,6 +154,7 @@ class Rooms:
         hosted.room.log.journal.close()
         self.context.store.release(hosted.match_id)
         del self.by_match[hosted.match_id]
+        self.changed[hosted.id] = None
         if self._by_id.get(hosted.id) is hosted:
             del self._by_id[hosted.id]
 

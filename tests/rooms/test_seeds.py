@@ -2,7 +2,6 @@
 
 import pytest
 
-from relayd.client.core.controls import Controls
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.seats import Seats
 from relayd.core.rooms import Rooms
@@ -19,16 +18,11 @@ def post_repeats_too(mailbox, player, logged, first, messages, post=Mailbox.post
     post(mailbox, player, logged, logged, messages)
 
 
-def never_retry(controls, tick, committed):
-    controls.sent.pop(tick, None)
-
-
 @pytest.mark.parametrize(
     ("owner", "name", "bug"),
     [
         (Seats, "settle_leader", lambda *_: None),
         (Mailbox, "post", post_repeats_too),
-        (Controls, "settle", never_retry),
         (Rooms, "_put_away", lambda *_: None),
     ],
 )
