@@ -39,7 +39,9 @@ def mint_ticket(secret: str, player: int, *, jti: str, now: float, life_s: int =
     body = {"sub": str(player), "scope": SCOPE, "jti": jti, "iat": int(now), "exp": int(now) + life_s}
     body |= {name: value for name, value in claims.items() if value is not None}
     check_options(_claims(body).options or {})
-    ticket = jwt.encode(body, secret, algorithm="HS256")
+    # `jwt.encode` would escape all but ASCII, at up to three times the size.
+    payload = json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    ticket = jwt.api_jws.encode(payload, secret, algorithm="HS256")
     if len(ticket) > limits.TICKET_CHARS:
         raise invalid(f"the ticket takes {len(ticket)} characters, and the limit is {limits.TICKET_CHARS}")
     return ticket

@@ -1,5 +1,6 @@
 """The dissector, in real tshark."""
 
+import os
 import subprocess
 from xml.etree import ElementTree
 
@@ -111,7 +112,8 @@ def test_a_real_capture_shows_the_digests_that_the_client_saw(start_relay, tmp_p
         subprocess.Popen(command, stdout=file, stderr=subprocess.PIPE) as tcpdump,
     ):
         try:
-            assert b"listening on" in (line := tcpdump.stderr.readline()), line
+            if b"listening on" not in (line := tcpdump.stderr.readline()):
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"tcpdump cannot capture: {line}")
             with Client(relay.address, room="决斗", player=7, options={"min_players": 1}) as client:
                 client.set_input(move_x=-5)
                 client.send_command(b"hello")

@@ -118,3 +118,8 @@ def test_a_wrong_clock_is_named(off_s, code):
 def test_minting_refuses_what_a_relay_would(cause, claims):
     with pytest.raises(UsageError, match=cause):
         mint_ticket(SECRET, 7, jti="a", now=NOW, **claims)
+
+
+def test_the_longest_room_and_data_fit_in_a_minted_ticket_in_any_script():
+    claims = read(mint_ticket(SECRET, 7, jti="a" * 32, now=NOW, room="😀" * 16, data="😀" * 64))
+    assert (claims.room, claims.data) == ("😀" * 16, "😀" * 64)

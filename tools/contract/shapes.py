@@ -8,13 +8,18 @@ import construct
 
 from relayd_protocol import codes, layouts
 
+
+def _numbers(kinds: Any) -> dict[str, int]:
+    return {member.name: getattr(member, "number", member.value) for member in kinds}
+
+
 LAYOUTS: dict[str, Any] = {
     name: layout
     for name, layout in vars(layouts).items()
     if name.isupper() and not name.startswith("_") and isinstance(layout, construct.Struct)
 }
 CODES: dict[str, dict[str, int]] = {
-    name: {member.name: getattr(member, "number", member.value) for member in kinds}
+    name: _numbers(kinds)
     for name, kinds in vars(codes).items()
     if isinstance(kinds, EnumType) and kinds.__module__ == codes.__name__ and len(kinds)
 }
@@ -45,26 +50,27 @@ def bodies(item: Any) -> dict[str, Shape]:
 
 
 def shape(field: Any) -> Shape:
+    inner: Any = getattr(field, "subcon", None)
     match field:
         case construct.Renamed():
-            return shape(field.subcon)
+            return shape(inner)
         case construct.Const():
-            return replace(shape(field.subcon), constant=field.value)
+            return replace(shape(inner), constant=field.value)
         case construct.Enum():
-            return replace(shape(field.subcon), codes=_name(CODES, field.encmapping))
+            return replace(shape(inner), codes=_name(CODES, field.encmapping))
         case construct.FormatField():
             return Shape("int" if field.fmtstr[1].islower() else "uint", field.length)
         case construct.BytesInteger():
-            return Shape("uint", field.length)
+            return Shape("uint", field.sizeof())
         case construct.Bytes():
             size = field.length
             return Shape("bytes", size if isinstance(size, int) else str(size).split("'")[1])
         case construct.StringEncoded():
-            return replace(shape(field.subcon), form="text")
+            return replace(shape(inner), form="text")
         case construct.Prefixed():
-            return replace(shape(field.subcon), prefix=field.lengthfield.sizeof())
+            return replace(shape(inner), prefix=field.lengthfield.sizeof())
         case construct.GreedyRange():
-            return replace(shape(field.subcon), repeated=True)
+            return replace(shape(inner), repeated=True)
         case construct.Struct():
             return Shape("layout", layout=_name(LAYOUTS, field))
         case construct.Switch():

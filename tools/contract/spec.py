@@ -46,8 +46,8 @@ def _type(field: Shape) -> str:
 def _rows(name: str, offset: int | None) -> Iterator[tuple[object, ...]]:
     for field_name, field, note in fields(LAYOUTS[name]):
         yield "" if offset is None else offset, f"`{field_name}`", _type(field), note
-        fixed = offset is not None and isinstance(field.size, int) and not field.repeated
-        offset = offset + field.size if fixed else None
+        size = None if field.repeated else field.size
+        offset = offset + size if offset is not None and isinstance(size, int) else None
 
 
 def _layout(name: str) -> list[str]:

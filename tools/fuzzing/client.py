@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import IntEnum
+from itertools import product
 from random import Random
 
 from relayd import Client, list_rooms
@@ -11,6 +12,9 @@ from relayd_protocol.codes import DatagramKind, Role
 from relayd_protocol.errors import RelayError, UsageError
 from relayd_protocol.handshake import Challenge, Welcome
 from relayd_protocol.keys import OPEN_SECRET, connection_keys
+from relayd_protocol.options import TYPES
+from tools.contract.vectors import logs
+from tools.contract.vectors.build import Log
 from tools.fuzzing.script import Chains, steps, vector_datagrams, vector_logs
 
 _ADDRESS = "relay.invalid:7777"
@@ -148,6 +152,11 @@ def member_seeds() -> Iterator[bytes]:
         return wire.item(Step.ANSWER, _welcome(role)) + b"".join(records)
 
     yield from map(script, vector_logs())
+    # A short match with one option at an extreme, which mutations of a long one would seldom hit.
+    for (kind, _), value in product(TYPES.values(), (0, 245, 1000, limits.U32)):
+        seats = (logs.joined(player) for player in (1, 2, 7))
+        log = Log().events(logs.opened(wire.item(kind, value.to_bytes(4))), *seats, *logs.START)
+        yield script(log.frame([]).frame([]).records)
     yield script(_MATCH, Role.SPECTATOR, paced=128)
     yield script(_MATCH[:8]) + wire.item(Step.WAIT, b"\xff") * 2 + script(_MATCH[8:])
     for datagram in vector_datagrams().values():

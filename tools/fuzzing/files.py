@@ -92,6 +92,7 @@ def _show(data: bytes) -> None:
 
 
 def hex_text_seeds() -> Iterator[bytes]:
+    yield from (b"00000000  52 01  |R.|\n*\n00000008\n", b"\t0x0000:  5201\n*\n\t0x0004:  0a\n", rb"\x52\x1")
     for data in vector_datagrams().values():
         rows = [(at, data[at : at + 16]) for at in range(0, len(data), 16)]
         yield data

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 from relayd.testing import Simulator
 from relayd_protocol import datagrams, handshake, limits, tickets, wire
@@ -131,7 +132,7 @@ def member_seeds() -> Iterator[bytes]:
     def step(kind: Step, body: bytes = b"", connection: int = 0) -> bytes:
         return wire.item(kind + connection * len(Step), body)
 
-    def join(player: int, role: Role = Role.PLAYER, room: str = "r", **options: object) -> bytes:
+    def join(player: int, role: Role = Role.PLAYER, room: str = "r", **options: Any) -> bytes:
         asked = Join(bytes([player]) * 16, Method.OPEN, role=role, player=player, room=room, options=options)
         return step(Step.JOIN, _body(asked))
 
@@ -160,7 +161,7 @@ def member_seeds() -> Iterator[bytes]:
     )
     yield playing + step(Step.ITEMS, wire.item(UpItem.GAPS, datagrams.GAP.pack(0, 9))) + wait
     yield (
-        join(7, **EVERY_OPTION)
+        join(7, Role.PLAYER, "r", **EVERY_OPTION)
         + join(8, game=EVERY_OPTION["game"])
         + join(1, room="")
         + step(Step.WAIT, b"\xff")

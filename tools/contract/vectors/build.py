@@ -1,6 +1,7 @@
 """Datagrams and records made the slow, plain way that the spec describes."""
 
 import hmac
+from dataclasses import asdict
 from typing import Any
 from zlib import crc32
 
@@ -31,7 +32,7 @@ def datagram(kind: str, fields: dict[str, Any], key: bytes | None = None) -> byt
 
 
 def full_input(each: Input) -> bytes:
-    return layouts.INPUT.build({field.name: getattr(each, field.name) for field in layouts.INPUT.subcons})
+    return layouts.INPUT.build(asdict(each))
 
 
 def digest(previous: int, tick: int, inputs: list[Input]) -> int:

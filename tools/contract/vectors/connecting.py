@@ -122,7 +122,7 @@ def _set(data: bytes, at: int, byte: int) -> bytes:
 
 
 def _handshake(up: bytes, down: bytes) -> list[tuple[str, bytes | None, dict[str, Any]]]:
-    nonce = {"client_nonce": CLIENT_NONCE}
+    nonce: dict[str, Any] = {"client_nonce": CLIENT_NONCE}
     echo = nonce | {"server_nonce": SERVER_NONCE, "cookie": bytes(range(0x60, 0x74))}
     join = echo | {"instance": INSTANCE, "member": bytes(16), "room": "", "ticket": "", "options": b""}
     join |= dict.fromkeys(("intent", "role", "player", "hops", "records", "digest", "checksum"), 0) | {
@@ -178,7 +178,7 @@ def _connection(up: bytes, down: bytes) -> list[tuple[str, bytes | None, dict[st
     def items(*pairs: tuple[str | int, Any]) -> list[dict[str, Any]]:
         return [{"kind": kind, "body": body} for kind, body in pairs]
 
-    up_head = {"connection": 0xC0FFEE01, "sequence": 0x10111214}
+    up_head: dict[str, Any] = {"connection": 0xC0FFEE01, "sequence": 0x10111214}
     idle = up_head | {
         "sent_us": 5_000_000_123,
         "heard": limits.U32,
@@ -206,7 +206,7 @@ def _connection(up: bytes, down: bytes) -> list[tuple[str, bytes | None, dict[st
         ("MESSAGES", {"first": 300, "messages": messages}),
         ("LEAVE", b""),
     )
-    head = {"connection": 0xC0FFEE01, "sequence": limits.U32}
+    head: dict[str, Any] = {"connection": 0xC0FFEE01, "sequence": limits.U32}
     empty = head | {"lag_us": 0, "epoch_us": 0, "first_record": 0, "hashes": 0, "lost": 0, "items": []}
     ticking = empty | {"lag_us": 0xFFFFFF00, "epoch_us": 123_456_789, "hashes": 2, "lost": 255}
     records = [layouts.DOWN_ITEM.parse(record) for record in logs.whole_match().records]

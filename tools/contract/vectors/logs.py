@@ -15,15 +15,15 @@ from tools.contract.vectors.build import Log, digest, event, full_input, item, s
 from tools.contract.vectors.plain import Cases
 
 _MARKER = bytes(range(0xA0, 0xB0))
-_START = event("STARTED", seed=0xFEDCBA9876543210), event("RUNNING")
+START = event("STARTED", seed=0xFEDCBA9876543210), event("RUNNING")
 
 
-def _opened(options: bytes = b"") -> bytes:
+def opened(options: bytes = b"") -> bytes:
     match_id = bytes(range(16))
     return event("OPENED", match_id=match_id, opened_at_ms=1_800_000_000_123, room="决斗", options=options)
 
 
-def _joined(player: int, data: str = "") -> bytes:
+def joined(player: int, data: str = "") -> bytes:
     return seat_event("JOINED", player, "JOINED", data)
 
 
@@ -40,7 +40,7 @@ def _ended(reason: str | int) -> bytes:
 
 
 def _lobby() -> Log:
-    return Log().events(_opened(), _joined(1), _joined(2))
+    return Log().events(opened(), joined(1), joined(2))
 
 
 def whole_match() -> Log:
@@ -56,14 +56,14 @@ def whole_match() -> Log:
     turned = Input(7, 0, 5, 1, b"\0\1")
     return (
         Log()
-        .events(_opened(encode_options(options)))
-        .events(_joined(9, "red"), seat_event("LEADER", 9, "JOINED"), _joined(5), _joined(7, "蓝"))
+        .events(opened(encode_options(options)))
+        .events(joined(9, "red"), seat_event("LEADER", 9, "JOINED"), joined(5), joined(7, "蓝"))
         .events(_piece(7, 3, b"pick"), seat_event("LEFT", 5, "LEFT"), _piece(9, 1, b"be"))
-        .events(_answer(7, "READY"), seat_event("READY", 7, "REQUESTED"), _START[0])
+        .events(_answer(7, "READY"), seat_event("READY", 7, "REQUESTED"), START[0])
         .events(_answer(7, "LOADED"), seat_event("LOADED", 7, "REQUESTED"), _piece(9, 2, b"gun"))
-        .events(_START[1])
+        .events(START[1])
         .frame([a, b])
-        .frame([a, b], _joined(top, "late"), _piece(7, 1, b"long "))
+        .frame([a, b], joined(top, "late"), _piece(7, 1, b"long "))
         .frame([turned, c], _piece(7, 0, b"com"), _answer(top, "PAUSE", "NOT_LEADER"))
         .frame([], _piece(7, 2, b"mand"), _piece(top, 3, b""))
         .frame([a, b, c], _answer(9, "PAUSE"), seat_event("PAUSED", 9, "REQUESTED"))
@@ -72,7 +72,7 @@ def whole_match() -> Log:
         .frame([a, c], event("DESYNC", tick=3, last_good_tick=2, players=[top]), _piece(top, 1, b"never"))
         .frame([turned, b], _answer(7, "KICK"), seat_event("LEFT", top, "KICKED"), _piece(9, 5, b"7 "))
         .frame([turned, b], _piece(9, 6, b"won"), seat_event("LEFT", 9, "LEFT"))
-        .frame([turned], _joined(9, "back"), event("DESYNC", tick=6, last_good_tick=-1, players=[]))
+        .frame([turned], joined(9, "back"), event("DESYNC", tick=6, last_good_tick=-1, players=[]))
         .frame([turned], _piece(7, 7, b"7 won"), _ended("REPORTED"))
     )
 
@@ -81,7 +81,7 @@ def _from_a_later_version() -> Log:
     options = item(99, b"new") + item(4, (240).to_bytes(4)) + item(10, b"vote") + item(13, b"mute kick")
     return (
         Log()
-        .events(_opened(options), event(77, b"new"), _joined(1), _joined(2))
+        .events(opened(options), event(77, b"new"), joined(1), joined(2))
         .add(item(100, b"a record of a new kind"))
         .events(item(17, bytes(8) + b"more"), item(18, b"more"))
         .frame([Input(1)], event(78), seat_event("LEFT", 2, 99), _answer(1, 99, 99), _piece(1, 0x83, b"hi"))
@@ -141,7 +141,7 @@ def records() -> Cases:
         "a refused piece drops its command": _lobby().events(
             _piece(1, 1, b"a"), _answer(1, "COMMAND", "INVALID_PAYLOAD"), _piece(2, 1, b"")
         ),
-        "128 marks": _lobby().events(*_START).frame(crowd).frame([Input(64 + each.player) for each in crowd]),
+        "128 marks": _lobby().events(*START).frame(crowd).frame([Input(64 + each.player) for each in crowd]),
         "from a later version": _from_a_later_version(),
     }.items():
         yield {"name": name, "records": log.records} | read(log.records)
@@ -156,7 +156,7 @@ def _cut(log: Log, records: int) -> Log:
 
 def _bad_logs() -> dict[str, Log]:
     def running() -> Log:
-        return _lobby().events(*_START).frame([Input(1), Input(2)])
+        return _lobby().events(*START).frame([Input(1), Input(2)])
 
     def spoilt(log: Log, body: Any) -> Log:
         kind, whole = split_record(log.records.pop())
@@ -169,23 +169,23 @@ def _bad_logs() -> dict[str, Log]:
     for _ in range(4):
         too_long.events(*[_piece(1, 0, bytes(128))] * 8)
     return {
-        "no OPENED": Log().events(_joined(1)),
-        "a second OPENED": _lobby().events(_opened()),
-        "a tick_rate of 0": Log().events(_opened(item(4, bytes(4)))),
+        "no OPENED": Log().events(joined(1)),
+        "a second OPENED": _lobby().events(opened()),
+        "a tick_rate of 0": Log().events(opened(item(4, bytes(4)))),
         "a frame before the start": _lobby().frame([]),
         "a wrong digest": spoilt(changed(), lambda body: body[:-1] + b"\1"),
-        "a wrong checksum": spoilt(_lobby().events(_joined(3)), lambda body: bytes(4) + body[4:]),
+        "a wrong checksum": spoilt(_lobby().events(joined(3)), lambda body: bytes(4) + body[4:]),
         "values left over": spoilt(changed(), lambda body: body + b"\0"),
         "values cut short": spoilt(changed(), lambda body: body[:-1]),
         "too few marks": spoilt(changed(), lambda body: body[:4] + b"\1" + body[5:]),
         "an empty FRAME": running().add(item(2)),
         "an empty FRAME_AND_EVENTS": running().add(item(3)),
-        "an event cut short": _lobby().events(_joined(3)[:-1]),
+        "an event cut short": _lobby().events(joined(3)[:-1]),
         "an event too short for its fields": _lobby().events(item(17, bytes(7))),
         "seat data that is not UTF-8": _lobby().events(item(1, bytes(5) + b"\xc3")),
         "an event for a player with no seat": _lobby().events(seat_event("OFFLINE", 3, "TIMEOUT")),
         "a leader with no seat": _lobby().events(seat_event("LEADER", 3, "JOINED")),
-        "a second seat for one player": _lobby().events(_joined(2)),
+        "a second seat for one player": _lobby().events(joined(2)),
         "a piece that continues nothing": _lobby().events(_piece(1, 2, b"a")),
         "a command of 4,097 bytes": too_long.events(_piece(1, 2, b"a")),
     }

@@ -39,6 +39,8 @@ EVERY_OPTION = {
 
 
 def tickets() -> Cases:
+    changes: Any
+
     def case(name: str, changes: dict[str, Any], error: str | None = None) -> dict[str, Any]:
         claims = {key: value for key, value in (CLAIMS | changes).items() if value is not ...}
         ticket = jwt.encode(claims, SECRET)
@@ -82,6 +84,7 @@ def tickets() -> Cases:
 
 
 def options() -> Cases:
+    given: Any
     for name, given in {
         "none": {},
         "every option": EVERY_OPTION,
