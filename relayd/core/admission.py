@@ -138,6 +138,8 @@ class Admission:
             raise RelayError(ErrorCode.AUTH_FAILED, _SPENT)
         if claims and claims.room and join.room not in ("", claims.room):
             raise RelayError(ErrorCode.AUTH_FAILED, "the ticket is for another room")
+        if claims:
+            self._context.store.spent.check_space()
 
     def _check_entry(self, applicant: Applicant, hosted: HostedRoom) -> Member | None:
         """Returns the member whose place the applicant takes, if any."""

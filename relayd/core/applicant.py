@@ -1,5 +1,6 @@
 """A client whose JOIN has been authenticated, and that waits for its answer."""
 
+import hmac
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,6 +43,12 @@ class Applicant:
         """A ticket's options replace the client's whole."""
         return self.join.options if not self.claims or self.claims.options is None else self.claims.options
 
+    def continue_as(self, newer: "Applicant") -> None:
+        """A client that tires of waiting starts over, and then hears only answers to its newest handshake."""
+        if not hmac.compare_digest(newer.secret, self.secret):
+            raise instance_in_use()
+        self.challenge, self.keys, self.path = newer.challenge, newer.keys, newer.path
+
     def check_privacy(self, options: Options) -> None:
         if options.private and self.claims and not self.claims.room:
             raise RelayError(ErrorCode.AUTH_FAILED, "a private room needs a ticket that names it")
@@ -49,3 +56,7 @@ class Applicant:
     def check_reservation(self, options: Options) -> None:
         if options.players and self.player not in options.players:
             raise RelayError(ErrorCode.ROOM_FULL, "the room's seats are reserved for other players")
+
+
+def instance_in_use() -> RelayError:
+    return RelayError(ErrorCode.AUTH_FAILED, "another client has used this instance id")

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 
-from relayd.core.applicant import Applicant
+from relayd.core.applicant import Applicant, instance_in_use
 from relayd.core.context import Context, Path
 from relayd.core.cookies import Cookies
 from relayd.core.members import Members
@@ -104,7 +104,7 @@ class Gate:
             self._answers.pop(echo.server_nonce, None)
             return
         try:
-            self.identify(applicant)
+            self._identify(applicant)
         except RelayError as error:
             self.answer(applicant, error)
         else:
@@ -132,7 +132,7 @@ class Gate:
         self.refuse_unsigned(echo.client_nonce, code, message, path)
         return None
 
-    def identify(self, applicant: Applicant) -> None:
+    def _identify(self, applicant: Applicant) -> None:
         """Finds the member that the applicant is, or else reads its ticket."""
         join, policy = applicant.join, self._context.policy
         applicant.member = self._members.by_id.get(join.member if join.method in _RESUMES else join.instance)
@@ -141,7 +141,7 @@ class Gate:
         if applicant.member:
             # The same client again, whose WELCOME was lost. Its ticket is spent, but its key is known.
             if applicant.member.key != resume_key(applicant.secret, join.instance):
-                raise RelayError(ErrorCode.AUTH_FAILED, "another client has used this instance id")
+                raise instance_in_use()
         elif join.method is Method.TICKET:
             if len(join.ticket) + 44 > limits.TICKET_CHARS:
                 raise RelayError(

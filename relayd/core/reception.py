@@ -7,7 +7,7 @@ from relayd.core.admission import Admission
 from relayd.core.applicant import Applicant
 from relayd.core.context import Path
 from relayd.core.directory.fleet import Fleet, Job, run_at_once
-from relayd.core.directory.interface import CALL_S, DirectoryError
+from relayd.core.directory.interface import DirectoryError
 from relayd.core.gate import Gate
 from relayd.core.placement import Placement
 from relayd.core.registration import Registration
@@ -16,6 +16,8 @@ from relayd_protocol.codes import ErrorCode
 from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Challenge, encode_rooms
 
+_WAIT_S = 3.0
+"""In the queue of jobs. A client waits 4.5 s in all."""
 _PAGE = 128
 """More rooms than a datagram holds, so that a page can say whether more follow."""
 
@@ -29,6 +31,8 @@ class Reception:
         self._registration = registration
         self._fleet = fleet
         self._renewing = False
+        self._waiting: dict[bytes, Applicant] = {}
+        """By instance."""
 
     def submit(self, job: Job) -> None:
         """After a failure no job asks the directory, so none need queue behind the renewal that does."""
@@ -53,25 +57,26 @@ class Reception:
             self._context.monitor.fault(error)
 
     def _admit(self, applicant: Applicant) -> None:
-        if not applicant.member:
-            self.submit(partial(self._join, applicant, self._fleet.clock()))
-            return
+        instance = applicant.join.instance
         try:
-            self.gate.answer(applicant, self._admission.resume(applicant, applicant.member))
+            if applicant.member:
+                self.gate.answer(applicant, self._admission.resume(applicant, applicant.member))
+            elif waiting := self._waiting.get(instance):
+                waiting.continue_as(applicant)
+            else:
+                self._waiting[instance] = applicant
+                self.submit(partial(self._join, applicant, self._fleet.clock()))
         except RelayError as error:
             self.gate.answer(applicant, error)
 
     async def _join(self, applicant: Applicant, asked_at: float) -> None:
         try:
-            # A client that tires of waiting starts again, and its earlier JOIN may have been seated since.
-            self.gate.identify(applicant)
-            if applicant.member:
-                self._admit(applicant)
-                return
             self._check_wait(asked_at)
             self.gate.answer(applicant, await self._admission.join(applicant))
         except RelayError as error:
             self.gate.answer(applicant, error)
+        finally:
+            del self._waiting[applicant.join.instance]
         self.submit(self._registration.catch_up)
 
     def _list_rooms(self, echo: Challenge, after: str, path: Path) -> None:
@@ -89,5 +94,5 @@ class Reception:
 
     def _check_wait(self, asked_at: float) -> None:
         """This bounds the queue of jobs, which handshakes feed at a bounded rate."""
-        if self._fleet.clock() - asked_at > CALL_S:
+        if self._fleet.clock() - asked_at > _WAIT_S:
             raise RelayError(ErrorCode.UNAVAILABLE, "the relay's directory is too slow now; try again")

@@ -6,6 +6,7 @@ from relayd import RelayError, list_rooms
 from relayd.testing import Link
 from relayd.testing.simulator import ADDRESS
 from tests.fleet.simulated import SimulatedFleet
+from tests.handshake.support import Caller, outcome
 from tests.support import SECRET
 
 
@@ -58,6 +59,23 @@ def test_a_client_that_starts_over_while_a_slow_directory_answers_gets_one_seat(
     client = secured.join(secured.nodes[0], ticket=secured.ticket(1, room="duel"))
     secured.run(5)
     assert (client.error, len(client.roster)) == (None, 1)
+
+
+def test_a_crowd_that_queues_for_a_slow_directory_hears_its_answers(secured):
+    secured.nodes[0].core.rooms.draining, secured.directory.rtt_s = True, 0.08
+    secured.run(1)
+    crowd = [secured.connect(secured.nodes[0], ticket=secured.ticket(player)) for player in range(30)]
+    secured.run_until(lambda: all(client.state != "connecting" for client in crowd))
+    assert [client.error for client in crowd] == [None] * 30
+
+
+def test_two_tickets_cannot_share_an_instance_while_one_waits(secured):
+    secured.directory.rtt_s, node = 0.3, secured.nodes[0]
+    callers = [Caller(secured, secured.ticket(n), secured.endpoint(node), instance=bytes(16)) for n in (1, 2)]
+    assert callers[0].exchange(callers[0].sealed_join()) == []
+    assert outcome(callers[1].join()) == "AUTH_FAILED"
+    secured.run(2)
+    assert list(node.core.rooms.get("room").state.seats) == [1]
 
 
 def test_a_resume_does_not_queue_behind_joins_that_wait_for_the_directory(fleet):
@@ -189,15 +207,16 @@ def test_after_any_run_of_failures_the_directory_is_true_again(seed):
                 node.stall(random.uniform(0, 9))
             directory.away, directory.rtt_s = dice > 0.97, random.choice((0.001, 0.001, 0.2))
             room = random.choice((None, *"abcdef"))
-            options = {"min_players": 3, "tick_rate": 1, "max_match_s": 10}
+            options = {"min_players": 3, "tick_rate": 1}
             clients.append(fleet.connect(node, ticket=fleet.ticket(player, room=room), options=options))
             fleet.run(random.uniform(0, 1))
         directory.away, directory.rtt_s = False, 0.001
-        fleet.run(25)
+        fleet.run(20)
 
         assert not any(client.state in ("connecting", "resuming") for client in clients)
         live = [hosted for node in fleet.nodes for hosted in node.core.rooms.live()]
-        assert listed(fleet, fleet.nodes[0]) == sorted({hosted.id for hosted in live}) != []
+        assert listed(fleet, fleet.nodes[0]) == sorted({hosted.id for hosted in live})
+        assert live
         lobbies = [hosted.id for hosted in live if hosted.state.phase == "lobby"]
         assert len(lobbies) == len(set(lobbies))
         seated = [player for hosted in live for player in hosted.state.seats]

@@ -12,9 +12,9 @@ from tests.support import SECRET
 
 
 class Caller:
-    def __init__(self, net, ticket=None, **fields):
+    def __init__(self, net, ticket=None, endpoint=None, **fields):
         self.net = net
-        self.endpoint = Endpoint(net, net.link)
+        self.endpoint = endpoint or Endpoint(net, net.link)
         self.secret, method = OPEN_SECRET, Method.OPEN
         if ticket:
             (fields["ticket"], self.secret), method = split_ticket(ticket), Method.TICKET
