@@ -1,0 +1,35 @@
+#nullable enable
+using Relayd.Core;
+
+namespace Relayd
+{
+    /// <summary>The link's quality now, and counts over the client's life.</summary>
+    public readonly struct ClientStats
+    {
+        internal ClientStats(Session session)
+        {
+            Connection? connection = session.Connection;
+            RttMs = (double)(connection?.Clock.RttUs ?? 0) / Us.Ms;
+            (UpLoss, DownLoss) = (connection?.UpLoss.Share ?? 0, connection?.DownLoss.Share ?? 0);
+            (InputsSent, InputsMissed) = (session.Replica.Controls.Stamped, session.Replica.Controls.Missed);
+            (Resumes, DatagramsDropped) = (session.Resumes, session.Dropped);
+        }
+
+        public double RttMs { get; }
+
+        /// <summary>The share of recent datagrams lost on the way to the relay, from 0 to 1.</summary>
+        public double UpLoss { get; }
+
+        /// <summary>The same for the way back.</summary>
+        public double DownLoss { get; }
+
+        public long InputsSent { get; }
+        public long InputsMissed { get; }
+
+        /// <summary>Connections made after the first.</summary>
+        public long Resumes { get; }
+
+        /// <summary>Those that were malformed, forged, repeated or out of date.</summary>
+        public long DatagramsDropped { get; }
+    }
+}

@@ -1,0 +1,99 @@
+#nullable enable
+using System;
+using System.Linq;
+using Relayd.Protocol;
+
+namespace Relayd.Core
+{
+    /// <summary>What a client asks for, where, and the secret that backs it.</summary>
+    internal sealed class Credentials
+    {
+        const int SignatureChars = 43;
+
+        public readonly Join Join;
+        public readonly byte[] Secret;
+        public readonly Address[] Addresses;
+
+        Credentials(Join join, byte[] secret, params Address[] addresses)
+        {
+            (Join, Secret) = (join, secret);
+            Addresses = addresses.GroupBy(address => address.ToString(), (_, same) => same.First()).ToArray();
+        }
+
+        /// <summary>
+        /// Throws RelayError for a bad ticket or token, and ArgumentException for the rest.
+        /// </summary>
+        public static Credentials From(Address address, ClientOptions options, byte[] instance)
+        {
+            if (options.Ticket != null && options.Resume != null)
+                throw new ArgumentException("Give a Ticket or a Resume token, not both.", nameof(options));
+            if (options.Resume != null)
+            {
+                ResumeToken token = ResumeToken.TryParse(options.Resume)
+                    ?? throw new RelayError(ErrorCode.ReconnectFailed, "the resume token is not valid");
+                return Resuming(token, Method.Resume, instance, token.Node, address);
+            }
+
+            Join join = FirstJoin(options, instance);
+            byte[] secret = options.Ticket == null
+                ? new byte[Wire.KeyBytes]
+                : Split(options.Ticket, out join.Ticket);
+            int spaceForOptions = Join.TicketAndOptionsBytes - join.Ticket.Length;
+            Check.Size(join.Options.Length, spaceForOptions, nameof(options.Options));
+            return new Credentials(join, secret, address);
+        }
+
+        /// <summary>The token of the seat that these have opened at that node.</summary>
+        public ResumeToken TokenAt(Address node) => Join.Method is Method.Open or Method.Ticket
+            ? new ResumeToken(Join.Instance, Keys.ResumeKey(Secret, Join.Instance), node)
+            : new ResumeToken(Join.Member, Secret, node);
+
+        /// <summary>With which this same client takes its seat again.</summary>
+        public Credentials AutoResume(ResumeToken token) =>
+            Resuming(token, Method.AutoResume, Join.Instance, token.Node);
+
+        static Credentials Resuming(ResumeToken token, Method method, byte[] instance, params Address[] nodes)
+        {
+            var join = new Join { Method = method, Instance = instance, Member = token.Member };
+            return new Credentials(join, token.Key, nodes);
+        }
+
+        static Join FirstJoin(ClientOptions options, byte[] instance)
+        {
+            if (options.Ticket == null && options.Player == null && options.Role == Role.Player)
+                throw new ArgumentException("Give a Ticket, a Resume token or a Player.", nameof(options));
+            if (options.Room == "")
+                throw new ArgumentException("It is empty. A quick join takes null.", nameof(options.Room));
+            Check.Text(options.Room ?? "", Wire.RoomIdBytes, nameof(options.Room));
+            return new Join
+            {
+                Instance = instance,
+                Method = options.Ticket == null ? Method.Open : Method.Ticket,
+                Intent = options.Create switch
+                {
+                    null => Intent.JoinOrCreate,
+                    true => Intent.Create,
+                    false => Intent.Join,
+                },
+                Role = (Role)Check.Range((int)options.Role, 0, 1, nameof(options.Role)),
+                Player = options.Player ?? 0,
+                Room = options.Room ?? "",
+                Options = options.Options?.Encode() ?? Array.Empty<byte>(),
+            };
+        }
+
+        // The signature is the secret: it is never sent.
+        static byte[] Split(string ticket, out string unsigned)
+        {
+            ticket = ticket.Trim();
+            string[] parts = ticket.Split('.');
+            if (ticket.Length > Wire.TicketChars)
+                throw new RelayError(
+                    ErrorCode.AuthFailed, $"the ticket has over {Wire.TicketChars} characters");
+            if (parts.Length != 3 || !parts.All(Base64Url.Holds) || parts[2].Length != SignatureChars)
+                throw new RelayError(ErrorCode.AuthFailed, "the ticket is not a JWT signed with HS256");
+            unsigned = $"{parts[0]}.{parts[1]}";
+            return Base64Url.Decode(parts[2]);
+        }
+    }
+}

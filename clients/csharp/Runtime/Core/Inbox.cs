@@ -1,0 +1,86 @@
+#nullable enable
+using System;
+using Relayd.Protocol;
+
+namespace Relayd.Core
+{
+    /// <summary>Puts records in order, and knows which are missing.</summary>
+    internal sealed class Inbox
+    {
+        const int Capacity = 4096, MostGaps = 32, GapBytes = 10;
+
+        // By record number, from the first that is unread.
+        readonly byte[]?[] held = new byte[Capacity][];
+        readonly Pool<byte[]> buffers = new Pool<byte[]>(() => new byte[Wire.DatagramBytes]);
+        long unread;
+
+        /// <summary>The length of the log, as far as the client has heard.</summary>
+        public long Head { get; private set; }
+
+        /// <summary>The lowest record that the client lacks.</summary>
+        public long Acked { get; private set; }
+
+        public bool HasNext => unread < Acked;
+        public bool HasGap => Acked < Horizon;
+
+        /// <summary>The next record in order, with spare bytes after it.</summary>
+        public Reader Next => new Reader(held[unread % Capacity]!);
+
+        long Horizon => Math.Min(Head, unread + Capacity);
+
+        public void DropNext() => Free(unread++);
+
+        /// <summary>A new connection has vouched only for the records that were read.</summary>
+        public void ForgetUnread()
+        {
+            for (long number = unread; number < Horizon; number++)
+                Free(number);
+            Head = Acked = unread;
+        }
+
+        public void Add(in Down down)
+        {
+            long number = Wire.Nearest(down.FirstRecord, Head);
+            for (Reader items = down.Items; items.More;)
+            {
+                Span<byte> rest = items.Rest;
+                int size = Wire.ItemHeadBytes + items.Item(out byte kind).Left;
+                if (kind >= (byte)DownItem.Heartbeat)
+                    continue;
+                if (number >= Acked && number < unread + Capacity && !Holds(number))
+                    rest.Slice(0, size).CopyTo(held[number % Capacity] = buffers.Take());
+                number++;
+            }
+            Head = Math.Max(Head, number);
+            while (HasGap && Holds(Acked))
+                Acked++;
+        }
+
+        public void WriteGaps(Writer up)
+        {
+            if (!HasGap)
+                return;
+            int item = up.BeginItem(UpItem.Gaps);
+            long number = Acked;
+            for (int gaps = 0; gaps < MostGaps && number < Horizon && up.Space >= GapBytes; gaps++)
+            {
+                long first = number;
+                while (number < Horizon && !Holds(number))
+                    number++;
+                up.I64(first).U16((ushort)(number - first));
+                while (number < Horizon && Holds(number))
+                    number++;
+            }
+            up.EndItem(item);
+        }
+
+        bool Holds(long number) => held[number % Capacity] != null;
+
+        void Free(long number)
+        {
+            if (held[number % Capacity] is byte[] buffer)
+                buffers.Return(buffer);
+            held[number % Capacity] = null;
+        }
+    }
+}

@@ -1,0 +1,48 @@
+#nullable enable
+using System.Collections.Generic;
+using System.Linq;
+using Relayd.Protocol;
+
+namespace Relayd.Core
+{
+    /// <summary>The handshake that fetches the public rooms, a page at a time.</summary>
+    internal sealed class Listing : Handshake
+    {
+        public readonly List<RoomListing> Rooms = new List<RoomListing>();
+        readonly int limit;
+
+        public Listing(IHost host, Address address, int limit, long now) : base(host)
+        {
+            (this.limit, GiveUpAt) = (limit, now + PatienceUs);
+            Dial(new[] { address }, now);
+        }
+
+        public bool Complete { get; private set; }
+
+        protected override void WriteRequest(Challenge challenge) =>
+            challenge.WriteList(Datagram, Rooms.LastOrDefault()?.Room ?? "");
+
+        protected override bool OnAnswer(
+            IRoute route, DatagramKind kind, Reader fields, byte[] data, int length, long now)
+        {
+            if (kind == DatagramKind.Refused)
+            {
+                fields = Untagged(fields);
+                LastRefusal = new RelayError(Wire.ErrorOf(fields.U8()), fields.Text());
+                Failure = LastRefusal.Retryable ? null : LastRefusal;
+            }
+            else if (kind == DatagramKind.Rooms && route == Route)
+            {
+                var page = new RoomsPage(fields);
+                Rooms.AddRange(page.Rooms.Take(limit - Rooms.Count));
+                Complete = !page.More || page.Rooms.Count == 0 || Rooms.Count == limit;
+                GiveUpAt = now + PatienceUs;
+                // A page names only its nonce, so with a new one a late copy cannot pass for the next page.
+                StartOver(now);
+            }
+            else
+                return false;
+            return true;
+        }
+    }
+}

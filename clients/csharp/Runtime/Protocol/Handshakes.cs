@@ -1,0 +1,96 @@
+#nullable enable
+using System;
+using System.Collections.Generic;
+
+namespace Relayd.Protocol
+{
+    /// <summary>The CHALLENGE datagram. JOIN and LIST start by echoing it.</summary>
+    internal sealed class Challenge
+    {
+        public readonly byte[] ClientNonce, ServerNonce, Cookie;
+
+        public Challenge(byte[] clientNonce, Reader fields)
+        {
+            ClientNonce = clientNonce;
+            ServerNonce = fields.Bytes(Wire.NonceBytes).ToArray();
+            Cookie = fields.Bytes(Wire.CookieBytes).ToArray();
+        }
+
+        public static void WriteHello(Writer datagram, byte[] clientNonce) => datagram
+            .Begin(DatagramKind.Hello).Bytes(clientNonce).Bytes(new byte[Wire.HelloBytes - datagram.Length]);
+
+        public void WriteList(Writer datagram, string after) =>
+            Echo(datagram.Begin(DatagramKind.List)).Sized8(Wire.Utf8.GetBytes(after));
+
+        public Writer Echo(Writer datagram) => datagram.Bytes(ClientNonce).Bytes(ServerNonce).Bytes(Cookie);
+    }
+
+    /// <summary>The JOIN datagram.</summary>
+    internal sealed class Join
+    {
+        /// <summary>What the ticket and the options may take together, beside the longest room id.</summary>
+        public const int TicketAndOptionsBytes = Wire.DatagramBytes - 119 - Wire.RoomIdBytes - Wire.TagBytes;
+
+        public byte[] Instance = new byte[Wire.InstanceBytes], Member = new byte[Wire.InstanceBytes];
+        public Method Method;
+        public Intent Intent;
+        public Role Role;
+        public uint Player, Digest, Checksum;
+        public byte Hops;
+        public ushort RttMs;
+        public long Records;
+        public string Room = "", Ticket = "";
+        public byte[] Options = Array.Empty<byte>();
+
+        public void Write(Writer datagram, Challenge challenge, Hmac upKey) => challenge
+            .Echo(datagram.Begin(DatagramKind.Join)).Bytes(Instance).Bytes(Member)
+            .U8((byte)Method).U8((byte)Intent).U8((byte)Role).U32(Player).U8(Hops).U16(RttMs)
+            .I64(Records).U32(Digest).U32(Checksum)
+            .Sized8(Wire.Utf8.GetBytes(Room)).Sized16(Wire.Utf8.GetBytes(Ticket)).Sized16(Options)
+            .Sign(upKey);
+    }
+
+    /// <summary>The WELCOME datagram.</summary>
+    internal sealed class Welcome
+    {
+        public readonly uint Connection, Player, Seat, Messages;
+        public readonly Role Role;
+        public readonly string Room;
+
+        public Welcome(Reader fields)
+        {
+            (Connection, Role, Player) = (fields.U32(), (Role)fields.U8(), fields.U32());
+            (Seat, Messages, Room) = (fields.U32(), fields.U32(), fields.Sized8().Text());
+        }
+    }
+
+    /// <summary>The REDIRECT datagram.</summary>
+    internal sealed class Redirect
+    {
+        public readonly Address Node;
+        public readonly string Room;
+
+        public Redirect(Reader fields)
+        {
+            Node = Address.TryParse(fields.Sized8().Text()) ?? throw new MalformedException("not an address");
+            Reader room = fields.Sized8();
+            Room = room.Left <= Wire.RoomIdBytes
+                ? room.Text()
+                : throw new MalformedException("not a room id");
+        }
+    }
+
+    /// <summary>The ROOMS datagram.</summary>
+    internal sealed class RoomsPage
+    {
+        public readonly bool More;
+        public readonly List<RoomListing> Rooms = new List<RoomListing>();
+
+        public RoomsPage(Reader fields)
+        {
+            More = fields.Flag();
+            while (fields.More)
+                Rooms.Add(new RoomListing(fields.Sized16()));
+        }
+    }
+}

@@ -1,0 +1,52 @@
+#nullable enable
+using System.Text;
+
+namespace Relayd.Protocol
+{
+    internal enum DatagramKind : byte
+    {
+        Foreign, Hello, Challenge, Join, Welcome, Refused, Redirect, List, Rooms,
+        UnknownConnection, Up, Down, Probe, Close,
+    }
+
+    internal enum Method : byte { Open, Ticket, Resume, AutoResume }
+
+    internal enum Intent : byte { JoinOrCreate, Create, Join }
+
+    internal enum UpItem : byte { Gaps = 1, Messages, Hashes, Proof, Leave }
+
+    internal enum DownItem : byte { Events = 1, Frame, FrameAndEvents, Heartbeat = 128, Desync }
+
+    /// <summary>The constants of protocol/SPEC.md, and the few rules that all its parts share.</summary>
+    internal static class Wire
+    {
+        public const byte Magic = 0x52, Version = 1, Suite = 1;
+        public const int DatagramBytes = 1200, HelloBytes = 128, PrefixBytes = 4, ItemHeadBytes = 3;
+        public const int NonceBytes = 16, InstanceBytes = 16, CookieBytes = 20, KeyBytes = 32, TagBytes = 16;
+        public const int InputBytes = 10, PlayerBytes = 4, PieceBytes = 128, CommandBytes = 4096;
+        public const int RoomIdBytes = 64, TicketChars = 900;
+        public const byte FirstPiece = 1, LastPiece = 2, ReportPiece = 4;
+
+        public static readonly Encoding Utf8 = new UTF8Encoding(false, throwOnInvalidBytes: true);
+
+        /// <summary>The number nearest to the expected one that has these low 32 bits.</summary>
+        public static long Nearest(uint low, long expected) => expected + (int)(low - (uint)expected);
+
+        public static DatagramKind KindOf(byte[] datagram, int length)
+        {
+            if (length < PrefixBytes || length > DatagramBytes || datagram[0] != Magic)
+                return DatagramKind.Foreign;
+            var kind = (DatagramKind)datagram[3];
+            bool readable = (datagram[1] == Version && datagram[2] == Suite) || kind == DatagramKind.Refused;
+            return readable ? kind : DatagramKind.Foreign;
+        }
+
+        public static Reason ReasonOf(byte code) =>
+            code <= (byte)Reason.Timeout ? (Reason)code : Reason.Unknown;
+
+        public static ErrorCode ErrorOf(byte code) =>
+            code >= (byte)ErrorCode.AuthFailed && code <= (byte)ErrorCode.RoomExists
+                ? (ErrorCode)code
+                : ErrorCode.Unknown;
+    }
+}

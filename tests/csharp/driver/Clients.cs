@@ -1,0 +1,111 @@
+using System;
+using System.Collections.Generic;
+using System.Linq;
+using System.Net.Sockets;
+using System.Reflection;
+using System.Threading.Tasks;
+using Relayd.Net;
+using Relayd.Protocol;
+
+namespace Relayd.Tests
+{
+    /// <summary>Commands that make clients and call them.</summary>
+    static class Clients
+    {
+        static readonly List<(Client Client, PipedTransport Pipe)> All = new();
+
+        public static int Connect(string address, string[] options) =>
+            Keep(new Client(address, Words.Fill(new ClientOptions(), options)), null);
+
+        public static int ConnectPiped(byte[] entropy, long nowUs, string address, string[] options)
+        {
+            var pipe = new PipedTransport(entropy, nowUs);
+            return Keep(new Client(address, Words.Fill(new ClientOptions(), options), pipe), pipe);
+        }
+
+        public static object ListRooms(string address, int limit) =>
+            Client.ListRoomsAsync(address, limit).Result;
+
+        public static object ListRoomsPiped(long nowUs, string address, int limit) =>
+            Driver.ListRooms(new PipedTransport(new byte[0], nowUs), Address.Parse(address), limit);
+
+        public static object Get(int id, string property) =>
+            typeof(Client).GetProperty(property).GetValue(All[id].Client);
+
+        public static object Call(int id, string name, string[] words)
+        {
+            MethodInfo method = typeof(Client).GetMethod(name);
+            object value = method.Invoke(All[id].Client, Words.Arguments(method, words));
+            (value as Task)?.Wait();
+            return value is Task ? null : value;
+        }
+
+        // Reflection cannot pass spans.
+        public static void SetInput(int id, int moveX, int moveY, int action, byte[] extra) =>
+            All[id].Client.SetInput(moveX, moveY, action, extra);
+
+        public static void SendCommand(int id, byte[] data) => All[id].Client.SendCommand(data);
+        public static void ReportResult(int id, byte[] data) => All[id].Client.ReportResult(data);
+
+        /// <summary>
+        /// One turn of a game's loop. A busy game also makes every call that it might in each frame.
+        /// </summary>
+        public static object Turn(int id, int maxFrames, bool paced, bool busy, string[] feed)
+        {
+            (Client client, PipedTransport pipe) = All[id];
+            pipe?.Feed(feed);
+            long before = GC.GetAllocatedBytesForCurrentThread() - (pipe?.Allocated ?? 0);
+            ReadOnlyList<Frame> frames = client.Poll(maxFrames, paced);
+            if (busy)
+                Play(client, frames);
+            long allocated = GC.GetAllocatedBytesForCurrentThread() - (pipe?.Allocated ?? 0) - before;
+            return new { frames, client.State, client.Alpha, allocated, Sent = pipe?.TakeSent() };
+        }
+
+        /// <summary>Makes every send fail, as a phone does to an app that was in the background.</summary>
+        public static void BreakSockets(int id)
+        {
+            static object Field(object owner, string name) =>
+                owner.GetType().GetField(name, BindingFlags.NonPublic | BindingFlags.Instance)
+                    .GetValue(owner);
+            object transport = Field(Field(All[id].Client, "driver"), "transport");
+            foreach (UdpRoute route in (List<UdpRoute>)Field(transport, "routes"))
+                ((Socket)Field(route, "socket")).Shutdown(SocketShutdown.Send);
+        }
+
+        public static void DisposeAll()
+        {
+            All.ForEach(entry => entry.Client.Dispose());
+            All.Clear();
+        }
+
+        static void Play(Client client, ReadOnlyList<Frame> frames)
+        {
+            long sum = client.FramesBehind + client.Stats().InputsMissed + (client.Leader ?? 0);
+            sum += (client.Match?.Options.TickRate ?? 0) + (int)client.State;
+            sum += client.ResumeToken?.Length ?? 0;
+            foreach (Frame frame in frames)
+            {
+                foreach (FrameInput input in frame.Inputs)
+                    sum += input.MoveX + input.Extra.Length;
+                sum += frame.Events.Count + frame.Commands.Count + (frame.Input(1)?.Action ?? 0);
+                client.ReportHash(frame.Tick, frame.Digest);
+                if (frame.Tick % 10 == 0)
+                    client.Press(1);
+            }
+            foreach (Notice notice in client.Notices())
+                sum += notice.Tick;
+            foreach (RosterEntry seat in client.Roster)
+                sum += seat.Link?.RttMs ?? 0;
+            foreach ((long tick, FrameInput input) in client.PendingInputs())
+                sum += tick + input.MoveY;
+            client.SetInput(moveX: (short)sum);
+        }
+
+        static int Keep(Client client, PipedTransport pipe)
+        {
+            All.Add((client, pipe));
+            return All.Count - 1;
+        }
+    }
+}

@@ -1,0 +1,126 @@
+using System;
+using System.Collections.Generic;
+using System.IO;
+using System.Linq;
+using Relayd.Core;
+using Relayd.Protocol;
+
+namespace Relayd.Tests
+{
+    /// <summary>Commands that put one part of the protocol to work.</summary>
+    static class Vectors
+    {
+        public static byte[] Mac(byte[] key, byte[] data) => new Hmac(key).Of(data);
+
+        /// <summary>
+        /// The digest after some frames with no inputs from that tick on, and then one with these.
+        /// </summary>
+        public static uint Digest(uint previous, long tick, int empty, byte[] inputs)
+        {
+            for (; empty > 0; empty--)
+                previous = InputChain.Chain(previous, tick++, default);
+            return InputChain.Chain(previous, tick, inputs);
+        }
+
+        /// <summary>A key cannot be read back, so it shows as its MAC of nothing.</summary>
+        public static object DeriveKeys(byte[] secret, byte[] nonce, byte[] serverNonce, byte[] instance)
+        {
+            var keys = new Keys(secret, nonce, serverNonce);
+            byte[] resumeKey = Keys.ResumeKey(secret, instance);
+            (byte[] up, byte[] down) = (keys.Up.Of(default), keys.Down.Of(default));
+            return new { up, down, keys.UpBase, keys.DownBase, resumeKey };
+        }
+
+        public static object Sequences(uint first, string[] numbers)
+        {
+            var window = new ReplayWindow(first);
+            return new { Accepted = numbers.Select(uint.Parse).Select(window.Accept).ToArray(), window.Lost };
+        }
+
+        public static object SplitTicket(string ticket)
+        {
+            var credentials =
+                Credentials.From(Address.Parse("relay:1"), new ClientOptions { Ticket = ticket }, null);
+            return new { Unsigned = credentials.Join.Ticket, Signature = credentials.Secret };
+        }
+
+        public static object Token(string text)
+        {
+            ResumeToken token = ResumeToken.TryParse(text);
+            return new { token.Member, token.Key, Address = token.Node, Token = token.Encode() };
+        }
+
+        public static byte[] EncodeOptions(string[] words) => Words.Fill(new RoomOptions(), words).Encode();
+        public static object DecodeOptions(byte[] items) => RoomOptions.Decode(new Reader(items));
+
+        public static byte[] WriteHello(byte[] nonce) =>
+            Write(datagram => Challenge.WriteHello(datagram, nonce));
+
+        public static byte[] WriteList(byte[] nonce, byte[] challenge, string after) =>
+            Write(datagram => new Challenge(nonce, new Reader(challenge)).WriteList(datagram, after));
+
+        public static byte[] WriteJoin(byte[] key, byte[] nonce, byte[] challenge, string[] fields) =>
+            Write(datagram => Words.Fill(new Join(), fields)
+                .Write(datagram, new Challenge(nonce, new Reader(challenge)), new Hmac(key)));
+
+        public static byte[] WriteUp(
+            byte[] key, uint connection, uint sequence, long sentUs, uint heard, long acked, ushort rttMs,
+            byte redundancy, byte[] rest) => Write(datagram => new UpHead
+            {
+                Connection = connection, Sequence = sequence, SentUs = sentUs, Heard = heard, Acked = acked,
+                RttMs = rttMs, Redundancy = redundancy,
+            }.Write(datagram).Bytes(rest).Sign(new Hmac(key)));
+
+        public static object ReadChallenge(byte[] fields) => new Challenge(null, new Reader(fields));
+        public static object ReadWelcome(byte[] fields) => new Welcome(new Reader(fields));
+        public static object ReadRedirect(byte[] fields) => new Redirect(new Reader(fields));
+        public static object ReadRooms(byte[] fields) => new RoomsPage(new Reader(fields));
+        public static object ReadDown(byte[] fields) => new Down(new Reader(fields));
+
+        public static object Fold(string[] records)
+        {
+            var playback = new Playback();
+            var (frames, notices) = (new List<Frame>(), new List<Notice>());
+            RoomState state = playback.State;
+            state.Happened += notices.Add;
+            for (int number = 0; number < records.Length; number++)
+                try
+                {
+                    if (playback.Read(new Reader(Words.Bytes(records[number]))))
+                        frames.Add(playback.Fill(new Frame()));
+                }
+                catch (MalformedException)
+                {
+                    return new { BadRecord = number };
+                }
+            var summary =
+                new { state.Records, state.Digest, state.Checksum, state.Phase, state.Leader, state.Seats };
+            return new { playback.Match, frames, State = summary, playback.Result, notices };
+        }
+
+        public static object ReadJournal(string path, long fromTick)
+        {
+            var frames = new List<Frame>();
+            try
+            {
+                using Journal journal = Journal.Open(path);
+                foreach (Frame frame in journal.Frames(fromTick))
+                    frames.Add(frame);
+                bool repeats = frames.SequenceEqual(journal.Frames(fromTick));
+                var hashes = journal.Hashes().ToArray();
+                return new { frames, repeats, journal.Match, journal.Result, journal.Complete, hashes };
+            }
+            catch (InvalidDataException error)
+            {
+                return new { frames, Error = error.Message };
+            }
+        }
+
+        static byte[] Write(Action<Writer> write)
+        {
+            var datagram = new Writer();
+            write(datagram);
+            return datagram.Written.ToArray();
+        }
+    }
+}
