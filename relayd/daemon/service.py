@@ -3,10 +3,11 @@
 import gc
 import signal
 import socket
+import sys
 import time
 from collections.abc import AsyncIterator, Callable
-from functools import partial
 from importlib.metadata import version
+from subprocess import CalledProcessError
 
 import trio
 
@@ -15,7 +16,6 @@ from relayd.daemon.admin.server import AdminServer
 from relayd.daemon.configuration import ConfigError, Configuration, configure
 from relayd.daemon.logs import Log
 from relayd.daemon.node import Node
-from relayd.daemon.pruning import prune
 from relayd.daemon.settings import FILE, SETTINGS
 from relayd.daemon.startup import NodeTask, open_node, results_task
 from relayd.daemon.systemd import Notifier
@@ -164,14 +164,24 @@ class _Service:
     async def _prune(self) -> None:
         settings = self._node.settings
         max_age_s, max_bytes = settings.journal_max_age_days * 86400, int(settings.journal_max_total_mb * 1e6)
+        command = (
+            sys.executable,
+            "-Pm",
+            "relayd.daemon.pruner",
+            settings.state_dir,
+            str(max_age_s),
+            str(max_bytes),
+        )
         while True:
-            job = partial(
-                prune, settings.state_dir, max_age_s=max_age_s, max_bytes=max_bytes, now=time.time()
-            )
-            pruned = await trio.to_thread.run_sync(job, abandon_on_cancel=True)
-            if pruned.files:
-                self._log.count("pruned_files", amount=pruned.files)
-                self._log.log("info", "pruned", files=pruned.files, size_bytes=pruned.size_bytes)
+            try:
+                done = await trio.run_process(command, capture_stdout=True, capture_stderr=True)
+                files, size_bytes = map(int, done.stdout.split())
+            except (OSError, CalledProcessError, ValueError) as error:
+                self._log.log("warning", "prune_failed", cause=str(error))
+            else:
+                if files:
+                    self._log.count("pruned_files", amount=files)
+                    self._log.log("info", "pruned", files=files, size_bytes=size_bytes)
             await trio.sleep(_PRUNE_EVERY_S)
 
     def _status(self, problems: dict[str, str]) -> str:
