@@ -27,9 +27,11 @@ def _parse(kind: DatagramKind, datagram: bytes) -> Any:
 
 def _address(text: str) -> str:
     try:
-        split_address(text)
+        _, port = split_address(text)
     except UsageError as error:
         raise DecodeError(error.message) from None
+    if not port:
+        raise DecodeError("nothing can be sent to port 0")
     return text
 
 
@@ -124,6 +126,8 @@ class Redirect:
     @classmethod
     def decode(cls, datagram: bytes) -> Self:
         fields = _parse(DatagramKind.REDIRECT, datagram)
+        if len(fields.room.encode()) > limits.ROOM_ID_BYTES:
+            raise DecodeError(f"a redirect's room has over {limits.ROOM_ID_BYTES} bytes")
         return cls(_address(fields.address), fields.room)
 
 

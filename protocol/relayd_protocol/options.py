@@ -3,14 +3,16 @@
 import difflib
 import json
 import math
+import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from relayd_protocol import layouts, limits, wire
+from relayd_protocol import limits, wire
 from relayd_protocol.errors import DecodeError, UsageError, check_int, check_text, invalid
 
-_U32 = wire.packer(layouts.MESSAGE_TARGET)
+_U32 = struct.Struct(">I")
+_FLAG = struct.Struct("?")
 
 
 class _Type(Protocol):
@@ -64,10 +66,10 @@ class Switch:
         return value
 
     def encode(self, value: bool) -> bytes:
-        return bytes([value])
+        return _FLAG.pack(value)
 
     def decode(self, body: bytes) -> bool:
-        return any(body)
+        return bool(wire.unpack(_FLAG, body)[0])
 
 
 @dataclass(frozen=True)

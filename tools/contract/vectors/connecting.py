@@ -73,6 +73,7 @@ def tokens() -> Cases:
         "cut short": whole[:40],
         "version 2": b"\x02" + whole[1:],
         "no port": whole[:-4],
+        "port 0": whole[:-3] + b"0",
         "an address that is not UTF-8": whole[:49] + b"\xff:1",
     }.items():
         yield {"name": name, "token": text(data), "error": "RECONNECT_FAILED"}
@@ -98,6 +99,7 @@ def datagrams() -> Cases:
         ("WELCOME cut short", down, bare("WELCOME")[:-1]),
         ("WELCOME whose room is not UTF-8", down, bare("WELCOME")[:-1] + b"\xff"),
         ("REDIRECT with no port", down, bare("REDIRECT").replace(b":7778", b"-7778")),
+        ("REDIRECT to a room of 65 bytes", down, bare("REDIRECT")[:-5] + b"\x41" + b"x" * 65),
         ("REFUSED with no code", down, bare("REFUSED signed")[:20]),
         ("DOWN cut in its header", down, bare("DOWN with nothing")[:-1]),
         ("DOWN cut in an item's head", down, bare("DOWN with nothing") + b"\x02\x00"),
