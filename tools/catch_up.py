@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from types import FunctionType, ModuleType
 import click
 
 from relayd import Client
-from relayd.testing import Link, LossyProxy, RelayProcess, Simulator
+from relayd.testing import Link, LossyProxy, RelayProcess, SimulatedClient, Simulator
 from relayd_protocol.handshake import ResumeToken
 
 PLAYERS = 10
@@ -29,8 +30,8 @@ LATENCY_BOUND = 1.1
 MEMORY_BOUND = 1.1
 
 
-def start_match(net):
-    def loop(client):
+def start_match(net: Simulator) -> list[SimulatedClient]:
+    def loop(client: Client) -> None:
         for frame in client.poll():
             client.set_input(move_x=frame.tick % 1000)
             if frame.tick % TICK_RATE == client.player:
@@ -45,7 +46,7 @@ def start_match(net):
     ]
 
 
-def relay_bytes(net):
+def relay_bytes(net: Simulator) -> int:
     """The size of every object that the simulated relay holds, but for its disk and its log lines."""
     relay = net.relay
     seen = set(map(id, (relay, relay.monitor, relay.disk, *relay.disk.files.values())))
@@ -59,7 +60,7 @@ def relay_bytes(net):
     return total
 
 
-def mean_relay_bytes(net):
+def mean_relay_bytes(net: Simulator) -> int:
     """Over 256 ticks, in which the records in memory go through their whole cycle twice."""
     sizes = []
     for _ in range(32):
@@ -68,17 +69,17 @@ def mean_relay_bytes(net):
     return round(statistics.mean(sizes))
 
 
-def restart_in_simulator(net, token, frames):
+def restart_in_simulator(net: Simulator, token: str, frames: int) -> float:
     began, client = net.now, net.connect(resume=token, link=LINK)
     net.run_until(lambda: len(client.frames) >= frames)
     return net.now - began
 
 
-def resume(address, token):
+def resume(address: str, token: str) -> Client:
     return Client(address, resume=replace(ResumeToken.decode(token), address=address).encode())
 
 
-def restart(relay, token, frames):
+def restart(relay: str, token: str, frames: int) -> float:
     """Runs in a process of its own. Returns the seconds until it has polled that many frames."""
     with LossyProxy(relay, LINK) as proxy:
         began = time.monotonic()
@@ -90,9 +91,10 @@ def restart(relay, token, frames):
         return time.monotonic() - began
 
 
-def play(clients, done):
+def play(clients: list[Client], done: Callable[[], bool]) -> list[float]:
     """The milliseconds from sampling each input to polling its frame, until `done`."""
-    sampled_at, latencies = {}, []
+    sampled_at: dict[tuple[Client, int], float] = {}
+    latencies = []
     while not done():
         for client in clients:
             frames, now = client.poll(max_frames=1000), time.monotonic()
@@ -107,24 +109,24 @@ def play(clients, done):
     return latencies
 
 
-def after(seconds):
+def after(seconds: float) -> Callable[[], bool]:
     end = time.monotonic() + seconds
     return lambda: time.monotonic() >= end
 
 
 @click.group(help=__doc__)
-def main():
+def main() -> None:
     pass
 
 
 @main.command()
 @click.option("--minutes", default=10.0, show_default=True)
-def speed(minutes):
+def speed(minutes: float) -> None:
     """Plays the match in the simulator, hands it to a real relay, and restarts one player there."""
     frames, net = round(minutes * 60 * TICK_RATE), Simulator()
     simulated = start_match(net)
     net.run_until(lambda: simulated[0].stats().frames >= frames, timeout_s=minutes * 60 + 10, step_s=1)
-    token, *other_tokens = (client.resume_token for client in simulated)
+    token, *other_tokens = (str(client.resume_token) for client in simulated)
     print(f"{frames} frames over {LINK}")
     print(f"in virtual time, where computing is free: {restart_in_simulator(net, token, frames):.2f} s")
     net.relay.stop()
@@ -152,7 +154,7 @@ def speed(minutes):
 
 @main.command()
 @click.option("--minutes", default=60.0, show_default=True)
-def memory(minutes):
+def memory(minutes: float) -> None:
     """Compares what the relay holds at the end of the first minute and of the last, in the simulator."""
     net = Simulator()
     start_match(net)

@@ -99,8 +99,8 @@ class RoomState:
         return events
 
     def _read_frame(self, body: bytes) -> None:
-        if not self.started:
-            raise DecodeError("a frame comes before the start")
+        if not self.started or self.ended:
+            raise DecodeError("a frame comes before the start or after the end")
         inputs, digest = decode_frame(self.inputs, body, INPUT.size + self.options.extra_bytes)
         if digest != chain_digest(self.digest, self.tick, inputs):
             raise DecodeError(f"the digest of tick {self.tick} does not match its inputs")
@@ -138,6 +138,8 @@ class RoomState:
             case Opened():
                 self.opened, self.options = event, event.options
             case Started():
+                if self.started:
+                    raise DecodeError("a log has one STARTED event")
                 self.started = event
             case Ended():
                 self.ended = event

@@ -161,18 +161,14 @@ class Rooms:
     # Across restarts
 
     def shut_down(self) -> None:
-        """Saves every room for the next process, and tells its clients to resume. Blocks on the disk."""
-        rooms = list(self.by_match.values())
-        for hosted in rooms:
+        """Saves every room for the next process, and tells its clients to resume."""
+        for hosted in self.by_match.values():
             hosted.room.flush()
             hosted.save_members()
             hosted.room.log.journal.seal()
+            hosted.room.log.journal.close()
             for connection in hosted.connections:
                 hosted.disconnect(connection, ErrorCode.UNAVAILABLE)
-        for hosted in rooms:
-            with suppress(OSError):
-                hosted.room.log.journal.sync()
-            hosted.room.log.journal.close()
         self._timers.clear()
         self._pulses.clear()
         self.by_match.clear()

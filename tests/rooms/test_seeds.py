@@ -5,13 +5,14 @@ import pytest
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.seats import Seats
 from relayd.core.rooms import Rooms
-from tools.seeds import Chaos
+from tools.chaos.trial import run_trial
+from tools.chaos.world import World
 
 
 @pytest.mark.parametrize("crashes", [False, True])
 @pytest.mark.parametrize("seed", range(12))
 def test_random_faults_break_nothing(seed, crashes):
-    Chaos(seed, crashes).run()
+    run_trial(World(seed, crashes))
 
 
 def post_repeats_too(mailbox, player, logged, first, messages, post=Mailbox.post):
@@ -30,4 +31,4 @@ def test_a_planted_bug_is_found(monkeypatch, owner, name, bug):
     monkeypatch.setattr(owner, name, bug)
     with pytest.raises((AssertionError, TimeoutError)):
         for seed in range(100):
-            Chaos(seed).run()
+            run_trial(World(seed, crashes=False))

@@ -1,0 +1,132 @@
+"""Faults at random, then a healed network, then everyone's departure; and what must hold throughout."""
+
+import gc
+from contextlib import suppress
+from weakref import WeakSet
+
+from relayd import ErrorCode, Event, EventKind, Frame, Journal, Role
+from relayd.core.hosted import HostedRoom
+from relayd_protocol.journal import split_record
+from relayd_protocol.state import RoomState
+from tools.chaos.game import Game
+from tools.chaos.world import World
+
+MOVES = 40
+ORDINARY_ERRORS = {
+    *("ROOM_FULL", "MATCH_STARTED", "SEAT_TAKEN", "ROOM_NOT_FOUND", "ROOM_CLOSED"),
+    *("KICKED", "REPLACED", "RECONNECT_FAILED", "NETWORK_ERROR"),
+}
+
+
+class Log:
+    """A match as its journal has it. After every record, whoever is online has a leader who is online."""
+
+    def __init__(self, journal: Journal) -> None:
+        self.frames = list(journal.frames())
+        self.events: list[Event] = []
+        self.commands: list[bytes] = []
+        self.state = state = RoomState()
+        for record in journal.reader.records():
+            for event in state.read(*split_record(record)):
+                if command := state.apply(event):
+                    self.commands.append(command.data)
+                elif isinstance(event, Event):
+                    self.events.append(event)
+            online = [seat.player for seat in state.seats.values() if seat.online]
+            assert not online or state.leader in online, f"{online} are online, and {state.leader} leads"
+
+
+def run_trial(world: World) -> None:
+    """Raises if anything does not hold."""
+    relay = world.net.relay
+    rooms_seen: WeakSet[HostedRoom] = WeakSet()
+    world.net.run(world.random.uniform(0, 2))
+    for _ in range(MOVES):
+        world.move()
+        rooms_seen.update(relay.core.rooms.live() if relay.core else ())
+    world.heal()
+    check_play_goes_on(world)
+    check_errors(world)
+    check_nothing_is_left(world, rooms_seen)
+    check_no_fork(world.games)
+    if not world.wrecked:
+        check_journals(world)
+    assert not relay.monitor.counts["faults", ""], "the relay contained a bug"
+
+
+def check_play_goes_on(world: World) -> None:
+    """Every command and press of everyone who is still there gets through."""
+    for game in world.present():
+        game.client.ready()
+        game.client.start()
+        game.command(0)
+        game.press()
+    with suppress(TimeoutError):
+        world.net.run_until(lambda: all(game.served for game in world.present()), 20, step_s=0.2)
+    stuck = [game for game in world.present() if not game.served]
+    assert not stuck, f"stuck: {stuck}"
+
+
+def check_errors(world: World) -> None:
+    allowed = set(ORDINARY_ERRORS)
+    if world.torn or world.wrecked:
+        allowed.add("AUTH_FAILED")  # a ticket is spent before its seat is saved
+    if world.wrecked:
+        allowed |= {"HISTORY_LOST", "SERVER_FULL"}
+    for game in world.games:
+        assert not game.client.error or game.client.error.code in allowed, game
+
+
+def check_nothing_is_left(world: World, rooms_seen: WeakSet[HostedRoom]) -> None:
+    for game in world.games:
+        world.random.choice((game.client.leave, game.client.close))()
+    relay = world.net.relay
+    assert relay.core
+    rooms = relay.core.rooms
+    rooms_seen.update(rooms.live())
+    world.net.run_until(lambda: not (rooms.by_match or rooms.members.by_id), 200, step_s=5)
+    gc.collect()
+    assert not (rooms_seen or rooms.connections), "a room is still in memory"
+    assert not relay.disk.names("live"), "a room is still on disk as live"
+
+
+def check_no_fork(games: list[Game]) -> None:
+    seen: dict[tuple[str, int], Frame] = {}
+    for game in games:
+        for tick, frame in enumerate(game.frames, game.from_tick):
+            assert game.client.match
+            assert frame.tick == tick, f"{game} has a gap"
+            assert seen.setdefault((game.client.match.id, tick), frame) == frame, "the log forked"
+
+
+def check_journals(world: World) -> None:
+    match_ids = (name.removesuffix(".json") for name in world.net.relay.disk.names("results"))
+    logs = {match_id: Log(world.net.journal(match_id)) for match_id in match_ids}
+    for log in logs.values():
+        assert log.state.ended
+        assert world.may_desync or not log.state.desyncs, log.state.desyncs
+    for game in world.games:
+        if match := game.client.match:
+            check_game(game, logs[match.id])
+            if not world.crashes:  # a crash may take back a kick or a leave that was not yet in a record
+                check_farewell(game, logs[match.id])
+        elif game.events:
+            assert any(log.events[: len(game.events)] == game.events for log in logs.values()), game
+
+
+def check_game(game: Game, log: Log) -> None:
+    assert game.frames == log.frames[game.from_tick :][: len(game.frames)], f"{game} has other frames"
+    assert game.events == log.events[: len(game.events)], f"{game} has other events"
+    assert game.client.result in (None, log.state.result), f"{game} has another result"
+    assert game.own_presses(log.frames) <= game.presses, f"a press of {game} was doubled"
+    logged = game.own_commands(log.commands)
+    assert logged == game.commands[: len(logged)], f"commands of {game} were lost, doubled or reordered"
+
+
+def check_farewell(game: Game, log: Log) -> None:
+    """A player who was told that the seat is gone did lose it."""
+    client = game.client
+    if client.error and client.role is Role.PLAYER:
+        left = {event.player for event in log.events if event.kind is EventKind.LEFT}
+        assert client.error.code is not ErrorCode.KICKED or client.player in log.state.kicked, game
+        assert client.error.code is not ErrorCode.RECONNECT_FAILED or client.player in left, game
