@@ -8,14 +8,15 @@ from functools import partial
 from relayd.core.connection import Connection
 from relayd.core.context import Context
 from relayd.core.hosted import HostedRoom
-from relayd.core.members import Member, Members
+from relayd.core.members import Members
 from relayd.core.pulse import Pulse
+from relayd.core.recovery import mourn, revive
 from relayd.core.repair import Repairs
 from relayd.core.room.log import RoomLog
-from relayd.core.storage.store import LostRoom, SavedRoom
-from relayd_protocol.codes import EndReason, ErrorCode, Reason, Role
+from relayd.core.storage.store import SavedRoom
+from relayd_protocol.codes import EndReason, ErrorCode
 from relayd_protocol.errors import RelayError
-from relayd_protocol.events import Ended, Opened
+from relayd_protocol.events import Opened
 from relayd_protocol.model import Stats
 from relayd_protocol.options import Options
 from relayd_protocol.state import RoomState
@@ -79,16 +80,17 @@ class Rooms:
             raise RelayError(
                 ErrorCode.SERVER_FULL, f"the relay cannot open a journal: {error.strerror}"
             ) from None
-        opened = Opened(match_id, int(context.wall_clock() * 1000), room_id, options)
         log = RoomLog(RoomState(), journal)
-        log.emit(opened)
+        log.emit(Opened(match_id, int(context.wall_clock() * 1000), room_id, options))
         log.append()
-        hosted = self._host(opened, log, Stats(), now)
+        hosted = self._host(log, Stats(), now)
         hosted.save_members()
         hosted.log("opened", game=options.game)
         return hosted
 
-    def _host(self, opened: Opened, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
+    def _host(self, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
+        opened = log.state.opened
+        assert opened
         hosted = self.by_match[opened.match_id] = HostedRoom(self, opened, log, stats, now)
         self._pulses[hosted] = Pulse(hosted, now)
         log.on_change = partial(self.changed.setdefault, opened.room)
@@ -179,53 +181,10 @@ class Rooms:
         for saved in self.context.store.recover():
             try:
                 if isinstance(saved, SavedRoom):
-                    self._revive(saved, now)
+                    log = RoomLog(saved.tail.state, saved.journal)
+                    revive(self._host(log, saved.tail.stats, now), saved)
                 else:
-                    self._mourn(saved)
+                    mourn(saved, self.members, self.context)
             except Exception as error:
                 self.context.monitor.fault(error, match=saved.match_id)
         self.by_match = dict(sorted(self.by_match.items(), key=lambda pair: pair[1].opened_at_ms))
-
-    def _revive(self, saved: SavedRoom, now: float) -> None:
-        state = saved.tail.state
-        assert state.opened
-        members = [Member.from_json(saved.match_id, each) for each in saved.members]
-        hosted = self._host(state.opened, RoomLog(state, saved.journal), saved.tail.stats, now)
-        logged_joins = state.joins
-        for member in members:
-            if member.role is Role.PLAYER and not member.retired:
-                member.retired = _lost_seat(hosted, member, logged_joins)
-            hosted.enrol(member)
-        if not state.ended:
-            hosted.room.awaited = set(hosted.room.seats.online())
-            hosted.room.seats.settle_leader(Reason.OFFLINE)
-        hosted.save_members()
-        self.context.monitor.count("recoveries", "recovered")
-        hosted.log("recovered", tick=state.tick, phase=state.phase)
-
-    def _mourn(self, lost: LostRoom) -> None:
-        state = lost.state
-        if state.opened and not state.ended:
-            state.apply(Ended(EndReason.HISTORY_LOST, 0, 0, 0))
-        if state.result:
-            self.context.store.publish(state.result)
-        self.context.store.release(lost.match_id)
-        self.context.monitor.count("recoveries", "history_lost")
-        self.context.monitor.log("error", "history_lost", match=lost.match_id, code=ErrorCode.HISTORY_LOST)
-        for each in lost.members:
-            self.members.add(Member.from_json(lost.match_id, each | {"retired": ErrorCode.HISTORY_LOST}))
-
-
-def _lost_seat(hosted: HostedRoom, member: Member, logged_joins: int) -> ErrorCode | None:
-    """Why a saved member has no seat any more. One whose JOINED the crash cut off is seated again."""
-    state = hosted.state
-    seat = state.seats.get(member.player)
-    if (
-        member.seat >= logged_joins
-        and not state.ended
-        and (seat or not hosted.room.seats.refusal(member.player))
-    ):
-        return None
-    if seat and seat.number == member.seat:
-        return None
-    return ErrorCode.KICKED if member.player in state.kicked else ErrorCode.RECONNECT_FAILED
