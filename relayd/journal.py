@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -83,13 +83,7 @@ class Journal:
     @cached_property
     def match(self) -> Match | None:
         """None if the room never left its lobby."""
-        playback = Playback()
-        with translated(playback):
-            for record in self.reader.records():
-                playback.read(*split_record(record))
-                if playback.match:
-                    break
-        return playback.match
+        return find_match(map(split_record, self.reader.records()))
 
     @property
     def result(self) -> Result | None:
@@ -103,10 +97,7 @@ class Journal:
             # From strictly before the tick, since the events of a pause come with the frame after it.
             start, offset = self.reader.seek(lambda mark: mark.tick < from_tick)
         playback = Playback(start.state, from_tick=from_tick)
-        with translated(playback):
-            for record in self.reader.records(offset):
-                if frame := playback.read(*split_record(record)):
-                    yield frame
+        yield from filter(None, play(playback, map(split_record, self.reader.records(offset))))
 
     def hashes(self) -> Iterator[StateHash]:
         """The agreed state hashes and every other one, as written: the verdict on a tick can come late."""
@@ -116,11 +107,25 @@ class Journal:
                     yield from (StateHash(*fields) for fields in wire.unpack_all(HASH_LAYOUTS[kind], body))
 
 
+def play(playback: Playback, records: Iterable[tuple[int, bytes]]) -> Iterator[Frame | None]:
+    """Each record's frame, if it has one. At a bad record, JournalError tells the frames before it."""
+    tick = playback.state.tick
+    try:
+        for record in records:
+            yield playback.read(*record)
+            tick = playback.state.tick
+    except DecodeError as error:
+        raise JournalError(str(error), damaged=True, tick=tick) from None
+
+
+def find_match(records: Iterable[tuple[int, bytes]]) -> Match | None:
+    playback = Playback()
+    return next((playback.match for _ in play(playback, records) if playback.match), None)
+
+
 @contextmanager
-def translated(playback: Playback | None = None) -> Iterator[None]:
-    """Turns a DecodeError into a JournalError, at the tick that the playback has come to."""
+def translated() -> Iterator[None]:
     try:
         yield
     except DecodeError as error:
-        tick = playback.state.tick if playback else None
-        raise JournalError(str(error), damaged=not isinstance(error, NotAJournal), tick=tick) from None
+        raise JournalError(str(error), damaged=not isinstance(error, NotAJournal)) from None

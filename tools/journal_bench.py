@@ -51,8 +51,9 @@ def write_match(store: Store, ticks: int, random: Random) -> str:
     match_id = random.randbytes(16).hex()
     log = RoomLog(state := RoomState(), store.create(match_id, random.randbytes(16)))
     log.emit(Opened(match_id, 0, match_id, settle_options({"min_players": len(PLAYERS)})))
-    joins = [Event(EventKind.JOINED, player, Reason.JOINED) for player in PLAYERS]
-    for event in (*joins, Event(EventKind.LEADER, 1, Reason.JOINED), Started(1), Running()):
+    for player in PLAYERS:
+        log.emit(Event(EventKind.JOINED, player, Reason.JOINED))
+    for event in (Event(EventKind.LEADER, 1, Reason.JOINED), Started(1), Running()):
         log.emit(event)
     while log.waiting:
         log.append()
@@ -122,6 +123,8 @@ def recovery(folder: Path) -> Iterator[Figure]:
         began = time.monotonic()
         with RelayProcess(folder) as relay:
             yield f"{ROOMS} rooms after {death}: launch to listening", time.monotonic() - began, "s", 2
+            on_cpu_ns = Path(f"/proc/{relay.process.pid}/schedstat").read_text().split()[0]
+            yield "  of which CPU", int(on_cpu_ns) / 1e9, "s", 2
             relay.stop()
         assert all(Journal(io.BytesIO(path.read_bytes())).reader.tail().shut_down for path in journals)
 

@@ -1,4 +1,4 @@
-"""The real state directory. One process holds it, and every fsync but the last happens on a thread."""
+"""The real state directory. One process holds it, and no fsync holds up a tick."""
 
 import errno
 import fcntl
@@ -11,6 +11,7 @@ from pathlib import Path
 from relayd.core.storage.disk import FOLDERS
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+_LAST_SYNC_HELPERS = 15
 
 
 class StateDirectoryBusy(Exception):
@@ -33,8 +34,14 @@ class _Syncer:
                 self._queue.put(path)
 
     def finish(self) -> None:
-        self._queue.put(None)
-        self._thread.join()
+        """Syncs from many threads at once, which lets the file system commit the files together."""
+        helpers = [threading.Thread(target=self._run) for _ in range(_LAST_SYNC_HELPERS)]
+        for thread in helpers:
+            thread.start()
+        for _ in range(len(helpers) + 1):
+            self._queue.put(None)
+        for thread in (*helpers, self._thread):
+            thread.join()
 
     def _run(self) -> None:
         while path := self._queue.get():

@@ -1,6 +1,8 @@
 """Removes what finished matches left in the state directory, by age and by total size."""
 
 import os
+import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +19,7 @@ class Pruned(NamedTuple):
 
 
 def prune(state_dir: Path, *, max_age_s: float, max_bytes: int, now: float) -> Pruned:
-    """Removes the oldest files first. It blocks, and is safe on a thread beside the relay."""
+    """Removes the oldest files first. It blocks, and is safe in a process beside the relay."""
     try:
         finished = _finished(state_dir, now)
     except OSError:
@@ -48,3 +50,10 @@ def _finished(state_dir: Path, now: float) -> list[tuple[float, int, str]]:
                     if match_id in concluded or now - status.st_mtime > _OPENING_S:
                         found.append((status.st_mtime, status.st_size, path))
     return found
+
+
+if __name__ == "__main__":
+    # The daemon runs this file by its path: on a thread, sorting 30,000 matches held up ticks for 140 ms.
+    state_dir, age_s, size_bytes = sys.argv[1:]
+    pruned = prune(Path(state_dir), max_age_s=float(age_s), max_bytes=int(size_bytes), now=time.time())
+    print(pruned.files, pruned.size_bytes)

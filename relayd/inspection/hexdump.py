@@ -13,6 +13,8 @@ _SEPARATORS = re.compile(r"[\s:,;\-\[\]{}]+")
 
 def parse_hex(text: str) -> bytes:
     lines = [line.strip() for line in text.lower().splitlines() if line.strip()]
+    if len(lines) > 1 and _FIRST_LINE.match(lines[1]) and not _FIRST_LINE.match(lines[0]):
+        del lines[0]  # tcpdump's summary of the packet
     data = _dump(lines) if lines and _FIRST_LINE.match(lines[0]) else _plain(" ".join(lines))
     if not data:
         raise DecodeError("there are no hex digits")

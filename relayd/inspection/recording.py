@@ -8,7 +8,7 @@ from typing import BinaryIO
 from relayd.inspection.capture import is_capture
 from relayd.inspection.survey import Survey, survey_journal, survey_records
 from relayd.inspection.traffic import CapturedMatch, Offer, Record, Traffic
-from relayd.journal import Journal, JournalError, StateHash, translated
+from relayd.journal import Journal, JournalError, StateHash, find_match, play, translated
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.journal import split_record
 from relayd_protocol.layouts import JOURNAL_MAGIC
@@ -60,20 +60,10 @@ class CapturedRecording:
 
     @property
     def match(self) -> Match | None:
-        playback = Playback()
-        with translated(playback):
-            for record in self._records():
-                playback.read(*record)
-                if playback.match:
-                    break
-        return playback.match
+        return find_match(self._records())
 
     def frames(self, from_tick: int = 0) -> Iterator[Frame]:
-        playback = Playback(from_tick=from_tick)
-        with translated(playback):
-            for record in self._records():
-                if frame := playback.read(*record):
-                    yield frame
+        return filter(None, play(Playback(from_tick=from_tick), self._records()))
 
 
 Recording = JournalRecording | CapturedRecording

@@ -135,6 +135,19 @@ def watch_records(net):
     return sent
 
 
+def running(seed=1, **options):
+    net = Simulator(seed)
+    sent = watch_records(net)
+    clients = seat_players(net, 2, **options)
+    net.run_until(lambda: clients[0].frames)
+    return net, clients, sent
+
+
+def play_on(net, clients, ticks=3):
+    goal = max(len(client.frames) for client in clients) + ticks
+    net.run_until(lambda: all(len(client.frames) >= goal for client in clients))
+
+
 # Captures, built here byte by byte so that they owe nothing to the libraries that read them
 
 ETHERNET, RAW, NULL, SLL, SLL2 = 1, 101, 0, 113, 276

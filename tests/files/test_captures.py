@@ -36,6 +36,9 @@ from tests.files.support import (
 )
 from tests.support import seat_players
 
+# The pcapng library warns of its own defaults.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pcapng")
+
 FORMS = {
     "ethernet": lambda packets: pcap(link_frames(packets)),
     "big-endian": lambda packets: pcap(link_frames(packets), order=">"),

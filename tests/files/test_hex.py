@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from relayd.inspection.datagram import describe
 from relayd.inspection.hexdump import parse_hex
 from relayd_protocol import datagrams, wire
-from relayd_protocol.codes import DatagramKind
+from relayd_protocol.codes import DatagramKind, Method
 from relayd_protocol.errors import DecodeError
-from relayd_protocol.handshake import encode_hello
+from relayd_protocol.handshake import Challenge, Join, encode_hello
 from relayd_protocol.model import Input
 from tests.files.support import ETHERNET, RAW, SLL2, ip_packet, link_frame, relayd, relayd_json
 
@@ -46,8 +46,9 @@ FORMS = {
     "hexdump -C": lambda data: (
         dump(data, lambda at, row, text: f"{at:08x}  {halves(row):48}  |{text}|") + f"\n{len(data):08x}"
     ),
-    "tcpdump -X": lambda data: dump(
-        data, lambda at, row, text: f"\t0x{at:04x}:  {row.hex(' ', -2):39}  {text}"
+    "tcpdump -X": lambda data: (
+        "12:00:00.5 IP ::1.5000 > ::1.7777: UDP\n"
+        + dump(data, lambda at, row, text: f"\t0x{at:04x}:  {row.hex(' ', -2):39}  {text}")
     ),
 }
 
@@ -96,6 +97,9 @@ def test_bad_hex_gets_its_cause(text, status, cause):
 def test_text_in_a_datagram_cannot_steer_the_terminal():
     refusal = datagrams.REFUSED.pack(wire.prefix(DatagramKind.REFUSED), bytes(16), 1) + b"\x1b[2J" + bytes(16)
     assert r"'\x1b[2J'" in relayd("inspect", "--hex", refusal.hex()).stdout
+    join = Join(bytes(16), Method.OPEN, options={"metadata": {"\x1b[2J": 1}})
+    sealed = join.encode(Challenge(bytes(16), bytes(16), bytes(20))) + bytes(16)
+    assert r"'\x1b[2J'" in relayd("inspect", "--hex", sealed.hex()).stdout
 
 
 @given(

@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from relayd import Journal, JournalError, StateHash
+from relayd import Event, EventKind, Journal, JournalError, Reason, StateHash
 from relayd.inspection.survey import survey_journal
 from relayd_protocol.checkpoint import HEAD
 from relayd_protocol.codes import EntryKind
 from relayd_protocol.entries import FIRST_ENTRY, encode_entry
+from relayd_protocol.events import encode_event
+from relayd_protocol.frames import chain_digest
 from tests.files.support import entries_of, flipped, journal_of, relayd, relayd_json, rewritten
 from tests.support import seat_players
 
@@ -147,6 +149,16 @@ def test_good_checksums_do_not_hide_a_changed_record_or_checkpoint(played):
     assert damage(frame, frame, frame)
     assert damage(frame, flipped(frame, len(frame) - 1))
     assert "checkpoint" in damage(checkpoint, flipped(checkpoint, HEAD.size + 8))
+
+
+def test_a_frame_with_an_impossible_event_is_itself_the_first_bad_tick(short):
+    state = read(short).reader.tail().state
+    tick, event = state.tick, encode_event(Event(EventKind.LEFT, 99, Reason.LEFT))
+    record = state.record(state.frame_body([], chain_digest(state.digest, tick, [])), event)
+    journal = read(short + encode_entry(EntryKind.RECORD, record))
+    with pytest.raises(JournalError, match=f"no seat; the first bad tick is {tick}$"):
+        list(journal.frames())
+    assert survey_journal(journal).frames == tick
 
 
 def test_entries_and_checkpoint_items_of_a_later_version_are_skipped(played, save):
