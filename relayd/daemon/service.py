@@ -11,6 +11,7 @@ from subprocess import CalledProcessError
 
 import trio
 
+from relayd.daemon import pruning
 from relayd.daemon.admin.routes import admin_app
 from relayd.daemon.admin.server import AdminServer
 from relayd.daemon.configuration import ConfigError, Configuration, configure
@@ -164,14 +165,7 @@ class _Service:
     async def _prune(self) -> None:
         settings = self._node.settings
         max_age_s, max_bytes = settings.journal_max_age_days * 86400, int(settings.journal_max_total_mb * 1e6)
-        command = (
-            sys.executable,
-            "-Pm",
-            "relayd.daemon.pruner",
-            settings.state_dir,
-            str(max_age_s),
-            str(max_bytes),
-        )
+        command = sys.executable, "-I", pruning.__file__, settings.state_dir, str(max_age_s), str(max_bytes)
         while True:
             try:
                 done = await trio.run_process(command, capture_stdout=True, capture_stderr=True)
