@@ -1,10 +1,11 @@
 """A room's log: events wait for a record, and each record goes to the journal before anyone can read it."""
 
 from collections import deque
+from collections.abc import Callable
 
 from relayd.core.storage.writer import CHECKPOINT_EVERY, JournalWriter
 from relayd_protocol.codes import EntryKind
-from relayd_protocol.events import LogEvent, encode_event
+from relayd_protocol.events import Answer, LogEvent, Piece, encode_event
 from relayd_protocol.limits import RECORD_BYTES
 from relayd_protocol.state import EVENTS_OVERHEAD, RoomState
 
@@ -19,11 +20,15 @@ class RoomLog:
         self.journal = journal
         self.waiting: deque[bytes] = deque()
         self.checkpoint_at = state.records + CHECKPOINT_EVERY
+        self.on_change: Callable[[], None] = lambda: None
+        """Called for each event that may move the room's phase or seats."""
         self._recent: list[bytes] = []
 
     def emit(self, event: LogEvent) -> None:
         self.state.apply(event)
         self.waiting.append(encode_event(event))
+        if not isinstance(event, Piece | Answer):
+            self.on_change()
 
     def space_beside(self, frame_bytes: int) -> int:
         """What the next record has left for events that are not waiting yet."""
