@@ -42,7 +42,7 @@ def plot(rows: list[dict[str, Any]], path: Path) -> None:
 @click.command(help=__doc__)
 @click.option("--seconds", default=8)
 @click.option("--rounds", default=3, help="Each figure is the median of this many.")
-@click.option("--plot", "picture", type=Path, help="A PNG file to write. Needs matplotlib.")
+@click.option("--plot", "picture", type=Path, help="A PNG file to write.")
 def main(seconds: int, rounds: int, picture: Path | None) -> None:
     click.echo("room  players  CPU µs  lateness p99 ms  delivered  bytes    MB")
     rows, most = [], 0
