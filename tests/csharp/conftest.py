@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from relayd.testing import RelayProcess
 from tests.csharp.remote import Program
 from tests.csharp.toolchain import build_for_dotnet, build_for_mono
 from tests.support import need
@@ -57,3 +58,10 @@ def mono(programs):
     """The driver under Mono alone, for logic that no runtime changes."""
     yield programs("mono")
     programs("mono")
+
+
+@pytest.fixture(scope="session")
+def open_relay(tmp_path_factory):
+    """The address of one real relay in open mode. Each test takes a room of its own there."""
+    with RelayProcess(tmp_path_factory.mktemp("open-relay")) as relay:
+        yield relay.address

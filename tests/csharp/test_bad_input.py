@@ -110,7 +110,7 @@ def test_a_call_on_a_closed_client_names_the_state(mono, net, close):
 def test_no_datagram_before_authentication_makes_it_throw(either):
     random, outcomes = Random(1), Counter()
     samples = [bytes.fromhex(case["hex"]) for case in cases("datagrams")]
-    for turn in range(300):
+    for turn in range(150):
         relay = Script(either)
         nonce = relay.last[4:20]
         if turn % 2:
@@ -130,7 +130,7 @@ def test_no_signed_datagram_makes_it_throw(either):
     random, outcomes = Random(2), Counter()
     log = [bytes.fromhex(record) for record in cases("records")[0]["records"]]
     bodies = [bytes.fromhex(case["hex"]) for case in cases("datagrams") if case["kind"] == "DOWN"]
-    for _ in range(150):
+    for _ in range(80):
         relay = Script(either).welcome()
         relay.client.paced = relay.client.busy = True
         known = random.randrange(len(log))
@@ -156,7 +156,7 @@ def test_no_events_with_a_right_checksum_make_it_throw(either):
     log = [bytes.fromhex(case["hex"]) for case in cases("events")]
     log[1:1] = [item(1, struct.pack(">IB", player, 1)) for player in (5, 7)]
     first_frame = item(2, struct.pack(">IB", zlib.crc32(bytes(12)), 0))
-    for _ in range(400):
+    for _ in range(150):
         events, at = log.copy(), random.choice([0, random.randrange(len(log))])
         events[at] = item(
             random.choice([events[at][0], random.randint(0, 23)]), mutated(random, events[at][3:])

@@ -37,9 +37,9 @@ def test_the_client_uses_no_reflection_and_its_core_no_socket_clock_or_thread():
             assert not re.search(r"\.Net\b|Threading|Stopwatch|DateTime", path.read_text()), path
 
 
-def test_the_sample_plays_on_a_stand_in_for_unity(built, start_relay, tmp_path):
+def test_the_sample_plays_on_a_stand_in_for_unity(built, open_relay, tmp_path):
     sources = [*(PACKAGE / "Samples~").rglob("*.cs"), Path(__file__).parent / "unity" / "UnityEngine.cs"]
-    assert run_with_library(built, tmp_path, sources, start_relay().address) == "0 cubes are left\n"
+    assert run_with_library(built, tmp_path, sources, open_relay) == "0 cubes are left\n"
 
 
 def test_the_examples_of_the_guide_run(built, start_relay, tmp_path):

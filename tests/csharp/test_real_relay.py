@@ -2,32 +2,35 @@
 
 import json
 import socket
+import time
 
+import jwt
 import pytest
 
 from relayd import Client
 from relayd.testing import Link, LossyProxy
 from tests.csharp.remote import RemoteClient, Threw, as_json
 from tests.fleet.fixtures import start_fleet, wait_for  # noqa: F401
-from tests.support import play_until, run_cli
+from tests.support import SECRET, play_until, run_cli
 
 PATIENT = {"offline_after_s": 30}
 
 
-def ticket(secret_file, player):
-    return run_cli("ticket", "--secret-file", secret_file, "--player", player, "--room", "duel").stdout
+def ticket(player):
+    now = int(time.time())
+    claims = {"sub": str(player), "scope": "room:join", "room": "duel", "jti": str(player)}
+    return jwt.encode(claims | {"iat": now, "exp": now + 120}, SECRET)
 
 
 def test_a_match_with_python_clients_through_loss_and_a_restart(either, start_relay, secret_file):
-    tickets = [ticket(secret_file, player) for player in (1, 2, 3)]
     relay = start_relay("--secret-file", secret_file)
     options = {"min_players": 3, "tick_rate": 60} | PATIENT
     with (
         LossyProxy(relay.address, Link(rtt_ms=40, jitter_ms=10, loss=0.1, duplicate=0.02)) as proxy,
-        Client(proxy.address, ticket=tickets[1], options=options) as second,
-        Client(proxy.address, ticket=tickets[2], options=options) as third,
+        Client(proxy.address, ticket=ticket(2), options=options) as second,
+        Client(proxy.address, ticket=ticket(3), options=options) as third,
     ):
-        ours = RemoteClient(either, proxy.address, ticket=tickets[0], options=options)
+        ours = RemoteClient(either, proxy.address, ticket=ticket(1), options=options)
         frames = {ours: [], second: [], third: []}
         for stage in (1, 2):
             play_until(frames, lambda s=stage: all(len(each) >= 40 * s for each in frames.values()))
@@ -60,8 +63,8 @@ def test_a_match_with_python_clients_through_loss_and_a_restart(either, start_re
     assert {"tick": 60, "value": 2**63 + 2, "player": None} in journal["hashes"]
 
 
-def test_real_sockets_allocate_nothing_and_a_broken_one_is_replaced(either, start_relay):
-    client = RemoteClient(either, start_relay().address, player=1, options={"min_players": 1} | PATIENT)
+def test_real_sockets_allocate_nothing_and_a_broken_one_is_replaced(either, open_relay):
+    client = RemoteClient(either, open_relay, create=True, player=1, options={"min_players": 1} | PATIENT)
     client.paced = client.busy = True
     clean_frames = 0
 
@@ -81,19 +84,20 @@ def test_real_sockets_allocate_nothing_and_a_broken_one_is_replaced(either, star
     play_until({client: frames}, lambda: any(each["move_y"] == 9 for f in frames for each in f["inputs"]))
 
 
-def test_keep_alive_plays_on_while_the_game_is_away_and_dispose_keeps_the_seat(either, start_relay):
-    address = start_relay().address
-    by_name = address.replace("127.0.0.1", "localhost")
-    ours = RemoteClient(either, by_name, room="duel", player=1, keep_alive=True, options=PATIENT)
+def test_keep_alive_plays_on_while_the_game_is_away_and_dispose_keeps_the_seat(either, open_relay):
+    by_name = open_relay.replace("127.0.0.1", "localhost")
+    ours = RemoteClient(either, by_name, create=True, player=1, keep_alive=True, options=PATIENT)
     ours.set_input(move_x=5)
     wait_for(lambda: ours.room)
-    assert [(room["room"], room["players"]) for room in either.ask("ListRooms", by_name, 10)] == [("duel", 1)]
+    assert (ours.room, 1) in [
+        (room["room"], room["players"]) for room in either.ask("ListRooms", by_name, 10)
+    ]
 
-    with Client(address, room="duel", player=2) as theirs:
+    with Client(open_relay, room=ours.room, player=2) as theirs:
         seen = []
         play_until({theirs: seen}, lambda: sum(bool(f.input(1) and f.input(1).move_x) for f in seen) >= 20)
         ours.dispose()
-        again, frames = RemoteClient(either, address, resume=ours.resume_token), []
+        again, frames = RemoteClient(either, open_relay, resume=ours.resume_token), []
         play_until({theirs: seen, again: frames}, lambda: len(frames) > 20)
         assert frames[:20] == [as_json(frame) for frame in seen[:20]]
         assert [seat["player"] for seat in again.roster] == [1, 2]

@@ -61,7 +61,6 @@ namespace Relayd
         public string Game { get => Text(Kind.Game) ?? ""; set => Text(Kind.Game, value, 64); }
 
         /// <summary>JSON text, shown in the list of rooms.</summary>
-
         public string Metadata
         {
             get => Text(Kind.Metadata) ?? "null";
