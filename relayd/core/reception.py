@@ -33,6 +33,8 @@ class Reception:
         self._renewing = False
         self._waiting: dict[bytes, Applicant] = {}
         """By instance."""
+        self._listing: set[bytes] = set()
+        """The server nonces of waiting LISTs, whose repeats are dropped."""
 
     def submit(self, job: Job) -> None:
         """After a failure no job asks the directory, so none need queue behind the renewal that does."""
@@ -80,17 +82,21 @@ class Reception:
         self.submit(self._registration.catch_up)
 
     def _list_rooms(self, echo: Challenge, after: str, path: Path) -> None:
-        self.submit(partial(self._send_page, echo.client_nonce, after, path, self._fleet.clock()))
+        if echo.server_nonce not in self._listing:
+            self._listing.add(echo.server_nonce)
+            self.submit(partial(self._send_page, echo, after, path, self._fleet.clock()))
 
-    async def _send_page(self, client_nonce: bytes, after: str, path: Path, asked_at: float) -> None:
+    async def _send_page(self, echo: Challenge, after: str, path: Path, asked_at: float) -> None:
         try:
             self._check_wait(asked_at)
             await self._registration.catch_up()
             rooms = await self._registration.ask(lambda directory: directory.rooms(after, _PAGE))
         except RelayError as error:
-            self.gate.refuse_unsigned(client_nonce, error.code, error.message, path)
+            self.gate.refuse_unsigned(echo.client_nonce, error.code, error.message, path)
         else:
-            self._context.outbox.append((encode_rooms(client_nonce, rooms), path))
+            self._context.outbox.append((encode_rooms(echo.client_nonce, rooms), path))
+        finally:
+            self._listing.remove(echo.server_nonce)
 
     def _check_wait(self, asked_at: float) -> None:
         """This bounds the queue of jobs, which handshakes feed at a bounded rate."""

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from typing import TypeVar
 
@@ -35,9 +35,9 @@ class Registration:
         self._stamp = ""
         self._renewed_at = self._refilled_at = self._shunned_until = -math.inf
         self._accepting = True
-        self._seen: dict[str, object] = {}
-        self._changed: dict[str, None] = {}
-        """Ids, in a dict for an order that repeats."""
+        self._changed = rooms.changed
+        self._live = self._load = 0
+        """Rooms and player-ticks. They are counted once a renewal, as that takes a walk over all rooms."""
         self._answered: list[tuple[str, int]] = []
         self._unfiled_tickets: list[bytes] = []
         self._superseded: dict[str, None] = {}
@@ -54,13 +54,16 @@ class Registration:
 
     def open(self, room_id: str, options: Options) -> HostedRoom:
         """Opens a room that was promised to this node. If it cannot, the next report gives the id back."""
-        self._changed[room_id], self._seen[room_id] = None, "opening"
+        self._changed[room_id] = None
         try:
-            return self._rooms.open(room_id, options, self._fleet.clock())
+            hosted = self._rooms.open(room_id, options, self._fleet.clock())
         except RelayError as error:
             if error.code is ErrorCode.SERVER_FULL:
                 self._shunned_until = self._fleet.clock() + _SHUN_S
             raise
+        self._live += 1
+        self._load += options.max_players * options.tick_rate
+        return hosted
 
     def release_seat(self, room_id: str, player: int) -> None:
         """The player has been answered. If the room never opened, its id is given back too."""
@@ -94,7 +97,6 @@ class Registration:
         """Reports now if anything has changed, so that the directory's next answer takes it into account."""
         if self.trouble:
             return
-        self._note_changes()
         overdue = self._fleet.clock() - self._renewed_at > 2 * RENEW_S
         if overdue or self._changed or self._accepting != self._is_accepting():
             with suppress(DirectoryError):
@@ -102,54 +104,51 @@ class Registration:
 
     async def renew(self) -> None:
         """Raises DirectoryError."""
-        self._note_changes()
+        self._live, self._load = len(self._rooms.live()), self._rooms.player_ticks()
         self._changed |= self._superseded  # the id may be free again
         await self._report_all()
         if self.failure:
             self.failure = ""
             self._context.monitor.log("info", "directory_up")
 
-    def _note_changes(self) -> None:
-        seen: dict[str, object] = {}
-        for hosted in self._rooms.live():
-            state = hosted.state
-            in_lobby = state.records if state.phase is Phase.LOBBY else 0
-            seen[hosted.id] = hosted.match_id, state.phase, state.joins, len(state.seats), in_lobby
-        if seen != self._seen:
-            before, self._seen = self._seen, seen
-            self._changed |= {each: None for each in before | seen if before.get(each) != seen.get(each)}
-
     async def _report_all(self) -> None:
-        await self._report()
-        while self._changed:
-            await self._report()
+        while await self._report():
+            pass
         while marks := self._unfiled_tickets[-_PER_CALL:]:
             await self._call(lambda directory: directory.spend(self._fleet.address, marks))
             del self._unfiled_tickets[-_PER_CALL:]
 
-    async def _report(self) -> None:
+    async def _report(self) -> bool:
+        """Returns whether another must follow. Rooms that merely change meanwhile can wait for the next."""
         batch = {each: self._rooms.get(each) for each in itertools.islice(self._changed, _PER_CALL)}
+        for room_id in batch:
+            del self._changed[room_id]
         answered, self._answered = self._answered, []
         node, began = self._describe_node(), self._fleet.clock()
         entries = [describe(hosted, node.region) for hosted in batch.values() if hosted]
         closed = [room_id for room_id, hosted in batch.items() if not hosted]
         report = Report(node, self._stamp, self._context.random_bytes(8).hex(), entries, closed, answered)
-        receipt = await self._call(lambda directory: directory.report(report))
-        for room_id in batch:
-            del self._changed[room_id]
+        try:
+            receipt = await self._call(lambda directory: directory.report(report))
+        except DirectoryError:
+            self._changed |= dict.fromkeys(batch)
+            raise
         if receipt.on_file is not None:
-            self._start_again(receipt.on_file, but=batch)
+            self._start_again(receipt.on_file)
         self._stamp, self._renewed_at, self._accepting = report.stamp, began, node.accepting
         self._settle_owners(batch, receipt)
+        return len(batch) == _PER_CALL or bool(
+            self._changed and (receipt.orders or receipt.on_file is not None)
+        )
 
-    def _start_again(self, on_file: list[str], but: dict[str, HostedRoom | None]) -> None:
-        self._changed |= {each: None for each in (*self._seen, *on_file) if each not in but}
+    def _start_again(self, on_file: list[str]) -> None:
+        self._changed |= dict.fromkeys([*(hosted.id for hosted in self._rooms.live()), *on_file])
         self._unfiled_tickets = list(self._context.store.spent)
         if self._stamp:
             self._refilled_at = self._fleet.clock() + REFILL_S
-            self._context.monitor.log("warning", "directory_refilling", rooms=len(self._seen))
+            self._context.monitor.log("warning", "directory_refilling", rooms=self._live)
 
-    def _settle_owners(self, batch: dict[str, HostedRoom | None], receipt: Receipt) -> None:
+    def _settle_owners(self, batch: Iterable[str], receipt: Receipt) -> None:
         for room_id in batch:
             hosted = self._rooms.get(room_id)
             if hosted and room_id in receipt.taken:
@@ -180,9 +179,9 @@ class Registration:
         return Node(
             self._fleet.address,
             policy.region,
-            len(self._seen),
+            self._live,
             len(rooms.connections),
-            rooms.player_ticks(),
+            self._load,
             policy.max_player_ticks,
             self._is_accepting(),
             rooms.draining,

@@ -79,7 +79,7 @@ class DirectoryLink:
     async def nodes(self) -> list[Node]:
         """Raises RelayError."""
         registration = self._relay.registration
-        await self._as_job(registration.catch_up)
+        self._relay.reception.renew_soon()
         return await self._as_job(lambda: registration.ask(lambda directory: directory.nodes()))
 
     async def _as_job(self, work: Callable[[], Awaitable[T]]) -> T:

@@ -78,6 +78,13 @@ def test_two_tickets_cannot_share_an_instance_while_one_waits(secured):
     assert list(node.core.rooms.get("room").state.seats) == [1]
 
 
+def test_repeats_of_a_list_request_add_nothing_to_a_slow_directorys_work(fleet):
+    fleet.directory.rtt_s = 0.8
+    assert listed(fleet, fleet.nodes[0]) == []
+    fleet.run(5)
+    assert fleet.directory.calls.count("rooms") == 1
+
+
 def test_a_resume_does_not_queue_behind_joins_that_wait_for_the_directory(fleet):
     node = fleet.nodes[0]
     crashed = fleet.join(node, room="duel", player=1)
