@@ -14,11 +14,8 @@ def revive(hosted: HostedRoom, saved: SavedRoom) -> None:
     logged_joins = state.joins
     for each in saved.members:
         member = Member.from_json(saved.match_id, each)
-        if (
-            member.role is Role.PLAYER
-            and not member.retired
-            and not _keeps_seat(hosted, member, logged_joins)
-        ):
+        was_seated = member.role is Role.PLAYER and not member.retired
+        if was_seated and not _keeps_seat(hosted, member, logged_joins):
             member.retired = ErrorCode.KICKED if member.player in state.kicked else ErrorCode.RECONNECT_FAILED
         hosted.enrol(member)
     if not state.ended:
