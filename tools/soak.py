@@ -65,12 +65,9 @@ class Soak:
         finishers: list[Bot] = []
 
         async def seat(player: int) -> None:
-            ticket = fresh_ticket(
-                self._secret, player, room=room, options={"min_players": players}, life_s=30
-            )
             leaves_early = player and random.random() < 0.2
-            bot = Bot(Client(self._relay.address, ticket=ticket), ticks // 2 if leaves_early else ticks)
-            if not leaves_early and random.random() < 0.3:
+            bot = Bot(await self._join(room, player, players), ticks // 2 if leaves_early else ticks)
+            if not leaves_early and not bot.client.error and random.random() < 0.3:
                 bot = await self._crash_and_resume(bot)
             await bot.play()
             self.counts["joins"] += 1
@@ -84,6 +81,19 @@ class Soak:
         if not agree(finishers):
             self.counts["failed matches"] += 1
             click.echo(f"{room}: {[bot.error or bot.digest for bot in finishers]}", err=True)
+
+    async def _join(self, room: str, player: int, players: int) -> Client:
+        """Tries again, as a game would, when the relay was down for longer than a first join waits."""
+        while True:
+            options = {"min_players": players}
+            ticket = fresh_ticket(self._secret, player, room=room, options=options, life_s=30)
+            client = Client(self._relay.address, ticket=ticket)
+            while client.state == "connecting":
+                await trio.sleep(0.01)
+                client.pump()
+            if not (client.error and client.error.retryable):
+                return client
+            self.counts["joins tried again"] += 1
 
     async def _crash_and_resume(self, bot: Bot) -> Bot:
         with trio.CancelScope() as crash:

@@ -21,7 +21,7 @@ class Bot:
         client: Client,
         ticks: int,
         drop_at: int | None = None,
-        on_frame: Callable[[Frame], None] = lambda frame: None,
+        on_frame: Callable[[Frame], object] = lambda frame: None,
     ) -> None:
         """If it leads at tick `drop_at`, it falls silent until it has been offline for a second."""
         self.client = client
