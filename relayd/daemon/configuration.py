@@ -4,6 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 from relayd.daemon.settings import CEILING, FILE, FOLDER, NAME, SETTINGS, Setting, Settings
 from relayd.secret_file import SecretFileError, read_secret
-from relayd_protocol.address import split_address
+from relayd_protocol.address import join_address, split_address
 from relayd_protocol.errors import UsageError
 
 CONFIG_VARIABLE = "RELAYD_CONFIG"
@@ -77,6 +78,16 @@ class Configuration:
                     f"{address} is not a loopback address, so anyone could join as anyone: "
                     "require tickets with --secret-file, or accept that with --open"
                 )
+
+    def advertised(self, listener: str) -> str:
+        """Where players reach the node whose first listener this is."""
+        host, port = split_address(self.settings.advertise or listener)
+        address = join_address(host, port or split_address(listener)[1])
+        with suppress(ValueError):
+            if self.settings.directory and ip_address(host).is_unspecified:
+                remedy = "set advertise to this node's public address"
+                raise self.error("advertise", f"other nodes cannot send clients to {address}: {remedy}")
+        return address
 
 
 def configure(flags: Flags, file: Path | None) -> Configuration:

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from ipaddress import ip_address
 from time import monotonic
 from typing import TypeVar
 
@@ -13,7 +11,6 @@ from relayd.core.directory.fleet import Fleet, Job, fleet_of_one
 from relayd.core.directory.interface import DirectoryError, Lifetimes, Node
 from relayd.core.relay import Relay
 from relayd.daemon.directory_url import read_url
-from relayd_protocol.address import split_address
 from relayd_protocol.codes import ErrorCode
 from relayd_protocol.errors import RelayError, invalid
 from relayd_protocol.options import Options
@@ -33,7 +30,6 @@ class DirectoryLink:
         if url:
             from relayd.daemon.directory_redis import RedisDirectory  # coredis is slow to import, and large
 
-            _check_reachable(address)
             self._redis = RedisDirectory(read_url(url), Lifetimes())
             self.fleet = Fleet(self._redis, address, monotonic, self._submit.send_nowait)
 
@@ -100,13 +96,3 @@ class DirectoryLink:
         if isinstance(outcome := await receive.receive(), RelayError):
             raise outcome
         return outcome
-
-
-def _check_reachable(address: str) -> None:
-    host, wildcard = split_address(address)[0], False
-    with suppress(ValueError):
-        wildcard = ip_address(host).is_unspecified
-    if wildcard:
-        raise invalid(
-            f"other nodes cannot send clients to {address}: set advertise to this node's public address"
-        )

@@ -20,7 +20,6 @@ from relayd.daemon.logs import Log
 from relayd.daemon.loop import TickLoop
 from relayd.daemon.sockets import Sockets
 from relayd.secret_file import read_secret
-from relayd_protocol.address import join_address, split_address
 from relayd_protocol.codes import EndReason, Reason
 from relayd_protocol.errors import UsageError, invalid
 
@@ -44,9 +43,7 @@ class Node:
         self.settings = settings = configuration.settings
         self.disk, self.sockets, self.log = disk, sockets, log
         try:
-            self.directory = DirectoryLink(
-                settings.directory, _advertised(settings.advertise, sockets.addresses[0])
-            )
+            self.directory = DirectoryLink(settings.directory, configuration.advertised(sockets.addresses[0]))
         except UsageError as error:
             raise configuration.error("directory", error.message) from None
         self._descriptors = _raise_descriptor_limit()
@@ -149,11 +146,6 @@ class Node:
         if self.drain_began_at is None:
             return None
         return max(0, self.drain_began_at + self.settings.drain_deadline_s - time.monotonic())
-
-
-def _advertised(advertise: str | None, listener: str) -> str:
-    host, port = split_address(advertise or listener)
-    return join_address(host, port or split_address(listener)[1])
 
 
 def _raise_descriptor_limit() -> int:

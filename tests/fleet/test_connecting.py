@@ -174,3 +174,9 @@ def test_a_node_that_is_alone_does_not_load_the_client_library():
         "import sys, relayd.daemon.directory as d; d.DirectoryLink(None, ''); print('coredis' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("flag", ["--listen", "--advertise"])
+def test_check_config_refuses_a_node_that_others_cannot_name(flag):
+    done = run_cli("check-config", "--open", "--directory", "unix:///directory.sock", flag, "0.0.0.0:7777")
+    assert (done.returncode, "set advertise" in done.stderr) == (2, True)
