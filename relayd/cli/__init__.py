@@ -1,8 +1,14 @@
 """The `relayd` command. Each subcommand is the `command` of its own module, imported only when it is used."""
 
+import signal
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
+
+from relayd.cli.common import BadInput
+from relayd_protocol.errors import UsageError
 
 _COMMANDS = (
     "serve",
@@ -28,6 +34,21 @@ class _Commands(click.Group):
             return None
         command: click.Command = import_module(f"relayd.cli.{name.replace('-', '_')}").command
         return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            except BaseExceptionGroup as group:
+                # trio puts whatever ends a task in a group, even Ctrl-C or a plain exit.
+                endings, faults = group.split((KeyboardInterrupt, SystemExit, click.ClickException))
+                if faults or not endings:
+                    raise
+                raise endings.exceptions[0] from None
+        except UsageError as error:
+            raise BadInput(error.message) from None
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)  # click's 1 would say that the thing checked is wrong
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

@@ -3,7 +3,7 @@
 import click
 
 from relayd.bots.bench import run_bench
-from relayd.cli.common import echo_json, json_option
+from relayd.cli.common import echo, echo_json, json_option
 from relayd_protocol import limits
 from relayd_protocol.errors import RelayError
 
@@ -23,6 +23,6 @@ def command(players: int, seconds: float, room_size: int, as_json: bool) -> None
         echo_json(figures._asdict())
     else:
         for name, value in figures._asdict().items():
-            click.echo(f"{name:28}{value}")
+            echo(f"{name:28}{value}")
     if not figures.digests_agree:
         raise click.ClickException("the full clients did not all end with the same digest")

@@ -9,10 +9,10 @@ import trio
 
 from relayd.bots.bot import Bot, agree, play_together
 from relayd.bots.tickets import fresh_ticket
-from relayd.cli.common import BadInput, address, echo_json, json_option, printable, secret
+from relayd.cli.common import BadInput, address, echo, echo_json, json_option, printable, secret
 from relayd.client.client import Client
 from relayd_protocol import limits
-from relayd_protocol.errors import UsageError
+from relayd_protocol.codes import ErrorCode
 from relayd_protocol.model import Frame
 from relayd_protocol.options import check_options
 
@@ -50,11 +50,8 @@ def command(
             return Client(relay, ticket=fresh_ticket(key, player, room=room, options=options, aud=audience))
         return Client(relay, room=room, player=player, options=options)
 
-    try:
-        options = {"min_players": players} | (QUICK_OFFLINE if drop else {}) | check_options(options)
-        clients = {player: connect(player) for player in range(first_player, first_player + players)}
-    except UsageError as error:
-        raise BadInput(error.message) from None
+    options = {"min_players": players} | (QUICK_OFFLINE if drop else {}) | check_options(options)
+    clients = {player: connect(player) for player in range(first_player, first_player + players)}
     play_and_report(clients, ticks, drop=drop, as_json=as_json)
 
 
@@ -76,7 +73,7 @@ def play_and_report(
             inputs = (f"{i.player}:({i.move_x:2},{i.move_y:2},{i.action})" for i in frame.inputs)
             lines.append(f"digest {frame.digest:08x}  {'  '.join(inputs)}")
         for line in () if as_json else lines:
-            click.echo(f"tick {frame.tick:4}  {line}")
+            echo(f"tick {frame.tick:4}  {line}")
 
     bots = {
         player: Bot(client, ticks, ticks // 4 if drop else None, tell) for player, client in clients.items()
@@ -89,18 +86,17 @@ def play_and_report(
         summary = {"ok": ok, "frames": first.frames, "digest": f"{first.digest:08x}"}
         echo_json(summary | {"match_id": match and match.id, "players": rows, "events": events})
     elif frames_told:
-        click.echo("\nplayer  frames  digest    round trip  missed inputs  resumes")
+        echo("\nplayer  frames  digest    round trip  missed inputs  resumes")
         for row in rows:
-            click.echo(
-                "{player:6}  {frames:6}  {digest}  {rtt_ms:7} ms  {missed:13}  {resumes:7}".format(**row)
-            )
+            echo("{player:6}  {frames:6}  {digest}  {rtt_ms:7} ms  {missed:13}  {resumes:7}".format(**row))
     for player, bot in bots.items():
         if bot.error:
-            raise click.ClickException(f"player {player}: {bot.error.code}: {printable(bot.error.message)}")
+            failure = BadInput if bot.error.code is ErrorCode.INVALID_PAYLOAD else click.ClickException
+            raise failure(f"player {player}: {bot.error.code}: {printable(bot.error.message)}")
     if not ok:
         raise click.ClickException("the digests differ")
     if not as_json:
-        click.echo(f"\nAll digests agree: {len(bots)} players, {ticks} frames.")
+        echo(f"\nAll digests agree: {len(bots)} players, {ticks} frames.")
 
 
 def _row(player: int, bot: Bot) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 
 import click
 
-from relayd.cli.common import echo_json, json_option, printable
+from relayd.cli.common import echo, echo_json, json_option, printable
 from relayd.cli.setting_flags import configured
 from relayd.daemon.configuration import Configuration
 from relayd.daemon.settings import SETTINGS, shown
@@ -20,6 +20,7 @@ def command(configuration: Configuration, as_json: bool) -> None:
     """
     configuration.read_secrets()
     configuration.check_exposure(configuration.settings.listen)
+    configuration.advertised(configuration.settings.listen[0])
     values = {key: shown(setting, getattr(configuration.settings, key)) for key, setting in SETTINGS.items()}
     if as_json:
         echo_json(values)
@@ -27,4 +28,4 @@ def command(configuration: Configuration, as_json: bool) -> None:
     for key, value in values.items():
         line = f"# {key} is not set" if value is None else f"{key} = {json.dumps(value, ensure_ascii=False)}"
         origin = configuration.origins.get(key)
-        click.echo(printable(f"{line}  # from {origin}" if origin else line))
+        echo(printable(f"{line}  # from {origin}" if origin else line))

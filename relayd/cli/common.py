@@ -1,6 +1,10 @@
 """What the subcommands share."""
 
 import json
+import os
+import signal
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -36,8 +40,24 @@ def secret(path: str) -> str:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def echo(line: str) -> None:
+    """Prints a result. Ends the program quietly, as SIGPIPE would, once nobody reads them."""
+    try:
+        click.echo(line)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise BadInput(f"cannot write the output: {error.strerror}") from None
+
+
+def echo_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        echo(line)
+
+
 def echo_json(value: object) -> None:
-    click.echo(json.dumps(value))
+    echo(json.dumps(value))
 
 
 def printable(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from io import StringIO
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +12,7 @@ from rich.console import Console, RenderableType
 from rich.live import Live
 
 from relayd.cli import ctl_views
-from relayd.cli.common import BadInput, echo_json, json_option, printable
+from relayd.cli.common import BadInput, echo, echo_json, json_option, printable
 from relayd.cli.setting_flags import configured
 from relayd.daemon.configuration import Configuration
 from relayd.secret_file import SecretFileError, read_secret
@@ -55,13 +56,16 @@ class Admin:
 
 
 @click.group("ctl")
+@json_option
 @configured("admin", "state_dir", "admin_token_file")
-def command(configuration: Configuration) -> None:
+def command(configuration: Configuration, as_json: bool) -> None:
     """Operate a running relay.
 
     The relay's state directory holds its admin address and token, so --state-dir is usually enough.
     """
-    click.get_current_context().obj = Admin(configuration)
+    context = click.get_current_context()
+    context.obj = Admin(configuration)
+    context.default_map = {name: {"as_json": as_json} for name in command.commands}
 
 
 @command.command()
@@ -152,6 +156,8 @@ def _report(as_json: bool, answer: object, view: RenderableType) -> None:
     if as_json:
         echo_json(answer)
     else:
-        console = Console()
+        stdout, text = Console(), StringIO()
         # A pipe has no width, and a script that reads it needs every id whole.
-        (console if console.is_terminal else Console(width=1000)).print(view)
+        width = stdout.width if stdout.is_terminal else 1000
+        Console(file=text, force_terminal=stdout.is_terminal, width=width).print(view)
+        echo(text.getvalue().removesuffix("\n"))

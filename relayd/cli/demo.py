@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from relayd.cli.bot import QUICK_OFFLINE, play_and_report
-from relayd.cli.common import json_option
+from relayd.cli.common import echo, json_option
 from relayd.client.client import Client
 from relayd.testing import Link, LossyProxy, RelayProcess
 
@@ -27,8 +27,8 @@ def command(players: int, ticks: int, loss: float, rtt_ms: float, as_json: bool)
         LossyProxy(relay.address, link) as proxy,
     ):
         if not as_json:
-            click.echo(f"A relay on {relay.address}; {rtt_ms:g} ms round trip, {loss:.0%} loss each way.")
-            click.echo("The leader will drop out and return. Inputs show as player:(move_x,move_y,action).\n")
+            echo(f"A relay on {relay.address}; {rtt_ms:g} ms round trip, {loss:.0%} loss each way.")
+            echo("The leader will drop out and return. Inputs show as player:(move_x,move_y,action).\n")
         clients = {
             player: Client(proxy.address, room="demo", player=player, options=options)
             for player in range(1, players + 1)

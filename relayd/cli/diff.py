@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from relayd.cli.common import json_option
-from relayd.cli.reading import FILE, blame, echo_lines, opened, progress
+from relayd.cli.common import echo_lines, json_option
+from relayd.cli.reading import FILE, blame, opened, progress
 from relayd.inspection.compare import compare_frames, compare_starts, setup_differences
 from relayd.inspection.recording import Recording, open_recording
 from relayd_protocol.model import Frame, Match

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 import click
 
-from relayd.cli.common import BadInput, json_option
-from relayd.cli.reading import FILE, echo_lines, opened, progress
+from relayd.cli.common import BadInput, echo_lines, json_option
+from relayd.cli.reading import FILE, opened, progress
 from relayd.inspection import report, summary
 from relayd.inspection.capture import Capture
 from relayd.inspection.datagram import ForeignDatagram, describe, describe_packets, unwrap

@@ -1,9 +1,8 @@
 """What the commands that read journals and captures share."""
 
 import os
-import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -53,15 +52,3 @@ def progress(stream: BinaryIO) -> Iterator[None]:
 
     with Live(console=Console(stderr=True), transient=True, redirect_stdout=False, get_renderable=bar):
         yield
-
-
-def echo_lines(lines: Iterable[str]) -> None:
-    """Ends the program quietly, as SIGPIPE would, once nobody reads them."""
-    for line in lines:
-        try:
-            click.echo(line)
-        except OSError as error:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
-            if isinstance(error, BrokenPipeError):
-                sys.exit(128 + signal.SIGPIPE)
-            raise BadInput(f"cannot write the output: {error.strerror}") from None

@@ -11,14 +11,13 @@ from typing import BinaryIO
 
 import click
 
-from relayd.cli.common import BadInput, address, json_option, printable, secret
-from relayd.cli.reading import FILE, echo_lines, opened, progress
+from relayd.cli.common import address, echo_lines, json_option, printable, secret
+from relayd.cli.reading import FILE, opened, progress
 from relayd.inspection.live import FASTEST_TICK_RATE, LiveReplay
 from relayd.inspection.recording import open_recording
 from relayd.inspection.report import outcome_lines, step_line
 from relayd.inspection.rerun import Committed, Judged, Outcome, Rerun
 from relayd.inspection.summary import outcome_json
-from relayd_protocol.errors import UsageError
 
 
 @click.command("replay")
@@ -53,11 +52,8 @@ def command(
                 else Rerun(open_recording(stream, room))
             )
         steps = _paced(replay.run(), replay.outcome, speed) if speed and not send_to else replay.run()
-        try:
-            with progress(stream) if as_json else nullcontext():
-                echo_lines(step_line(step) for step in steps if not as_json)
-        except UsageError as error:
-            raise BadInput(error.message) from None
+        with progress(stream) if as_json else nullcontext():
+            echo_lines(step_line(step) for step in steps if not as_json)
     outcome = replay.outcome
     echo_lines([json.dumps(outcome_json(outcome))] if as_json else map(printable, outcome_lines(outcome)))
     sys.exit(1 if outcome.problem else 0)

@@ -1,10 +1,10 @@
 """`relayd serve`."""
 
+import json
 from contextlib import suppress
 
 import click
 
-from relayd.cli.common import echo_json
 from relayd.cli.setting_flags import configured
 from relayd.daemon.configuration import Configuration
 
@@ -23,5 +23,5 @@ def command(configuration: Configuration) -> None:
 
 
 def _announce(places: dict[str, object]) -> None:
-    with suppress(OSError):
-        echo_json(places)
+    with suppress(OSError):  # the relay serves whether or not anyone reads this
+        click.echo(json.dumps(places))

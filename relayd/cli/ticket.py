@@ -6,9 +6,8 @@ from typing import Any
 import click
 
 from relayd.bots.tickets import fresh_ticket
-from relayd.cli.common import BadInput, secret
+from relayd.cli.common import echo, json_option, secret
 from relayd_protocol import limits
-from relayd_protocol.errors import UsageError
 
 
 @click.command("ticket")
@@ -23,9 +22,8 @@ from relayd_protocol.errors import UsageError
 @click.option("--audience", "aud", help="The relay's --audience.")
 @click.option("--region", help="The relay's --region.")
 @click.option("--life-s", type=click.IntRange(1, limits.TICKET_LIFE_S), default=limits.TICKET_LIFE_S)
-def command(key: str, player: int, **claims: Any) -> None:
+@json_option
+def command(key: str, player: int, as_json: bool, **claims: Any) -> None:
     """Print a ticket that opens one seat, once."""
-    try:
-        click.echo(fresh_ticket(key, player, **claims))
-    except UsageError as error:
-        raise BadInput(error.message) from None
+    ticket = fresh_ticket(key, player, **claims)
+    echo(json.dumps({"ticket": ticket}) if as_json else ticket)

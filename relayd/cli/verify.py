@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from relayd.cli.common import json_option, printable
-from relayd.cli.reading import FILE, echo_lines, explain, progress
+from relayd.cli.common import echo_lines, json_option, printable
+from relayd.cli.reading import FILE, explain, progress
 from relayd.inspection.survey import Survey, survey_journal
 from relayd.journal import Journal, JournalError
 from relayd_protocol.errors import DecodeError
