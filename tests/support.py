@@ -37,9 +37,11 @@ def run_cli(*arguments, timeout=120, **keywords):
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, check=False, **keywords)
 
 
+def cannot_run(reason):
+    """Skips the test, except under CI, where it fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def need(program):
-    """The program's path. Without it the test is skipped, except under CI, where it fails."""
-    path = shutil.which(program)
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
-    return path
+    """The program's path."""
+    return shutil.which(program) or cannot_run(f"{program} is not installed")

@@ -21,7 +21,7 @@ from tests.files.support import (
     relayd_json,
     wander,
 )
-from tests.support import need, play_until, run_cli, seat_players
+from tests.support import cannot_run, need, play_until, run_cli, seat_players
 
 PATIENT = {"offline_after_s": 30, "grace_s": 600, "empty_timeout_s": 600}
 
@@ -103,7 +103,7 @@ def test_a_tcpdump_capture_of_a_lossy_match_replays_to_its_journals_digest(start
         try:
             said = tcpdump.stderr.readline().decode()
             if "permission" in said.lower():
-                pytest.skip(f"tcpdump may not capture here: {said}")
+                cannot_run(f"tcpdump may not capture here: {said}")
             assert "listening on" in said
             with LossyProxy(relay.address, Link(rtt_ms=40, jitter_ms=15, loss=0.2, duplicate=0.05)) as proxy:
                 clients = join(proxy.address, 3)

@@ -1,6 +1,5 @@
 """The dissector, in real tshark."""
 
-import os
 import subprocess
 from xml.etree import ElementTree
 
@@ -8,7 +7,7 @@ import dpkt
 import pytest
 
 from relayd import Client
-from tests.support import need, play_until
+from tests.support import cannot_run, need, play_until
 from tools.contract import PROTOCOL, cases, dissector
 from tools.contract.vectors.logs import whole_match
 
@@ -113,7 +112,7 @@ def test_a_real_capture_shows_the_digests_that_the_client_saw(start_relay, tmp_p
     ):
         try:
             if b"listening on" not in (line := tcpdump.stderr.readline()):
-                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"tcpdump cannot capture: {line}")
+                cannot_run(f"tcpdump cannot capture: {line}")
             with Client(relay.address, room="决斗", player=7, options={"min_players": 1}) as client:
                 client.set_input(move_x=-5)
                 client.send_command(b"hello")
