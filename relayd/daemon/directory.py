@@ -37,6 +37,7 @@ class DirectoryLink:
         self,
         relay: Relay,
         wake: Callable[[], None],
+        supervised: bool,
         task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
     ) -> None:
         """Has started once the node has made its first report. Until then it may raise UsageError."""
@@ -45,19 +46,22 @@ class DirectoryLink:
             task_status.started()
             return
         async with self._redis.connected():
-            if not (failure := await self._first_report()):
+            if not (failure := await self._first_report(supervised)):
                 task_status.started()
                 async for job in self._jobs:  # each turn is a checkpoint, so ticks run between jobs
                     await job()
                     wake()
         raise invalid(f"cannot use the directory: {failure}")
 
-    async def _first_report(self) -> DirectoryError | None:
-        """A server that is away must not keep a node from resuming its matches."""
+    async def _first_report(self, supervised: bool) -> DirectoryError | None:
+        """A server that is away must not keep a node from resuming its matches.
+
+        Nor may it stop one that systemd runs, which takes a refusal to start as final.
+        """
         try:
             await self._relay.registration.renew()
         except DirectoryError as error:
-            if error.denied or not self._relay.rooms.live():
+            if error.denied or not (supervised or self._relay.rooms.live()):
                 return error
         return None
 

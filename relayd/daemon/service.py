@@ -70,7 +70,7 @@ class _Service:
         self, post_results: NodeTask | None, on_ready: Callable[[dict[str, object]], None]
     ) -> ConfigError | None:
         """Returns when it is time to save the rooms; with the reason, if the start has failed."""
-        node = self._node
+        node, supervised = self._node, self._notifier.supervised
         with trio.open_signal_receiver(*_SIGNALS) as signals:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
             async with trio.open_nursery() as nursery:
@@ -81,7 +81,7 @@ class _Service:
                 if post_results:
                     nursery.start_soon(post_results, node)
                 try:
-                    await nursery.start(node.directory.run, node.relay, node.loop.wake)
+                    await nursery.start(node.directory.run, node.relay, node.loop.wake, supervised)
                 except UsageError as error:
                     self._stop()
                     return self._configuration.error("directory", error.message)

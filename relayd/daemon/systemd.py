@@ -35,6 +35,10 @@ class Notifier:
         self._feed_every_s = timeout_s / 4
         self._feed_at = 0 if timeout_s else float("inf")
 
+    @property
+    def supervised(self) -> bool:
+        return bool(self._address)
+
     def send(self, *assignments: str) -> None:
         if self._address:
             with suppress(OSError):

@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -10,6 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from relayd_protocol.address import join_address
+from tests.fleet.fixtures import RedisServer
 from tests.service.support import Players, launched, request, serve_command, wait_for
 from tests.support import ROOT, SECRET, need
 
@@ -110,6 +113,30 @@ def test_the_templates_differ_only_in_their_port(suffix):
 
     assert all("%i" in line for line in own)
     assert [line.split("=")[0] for line in own] == [line.split("=")[0] for line in lacking]
+
+
+@pytest.mark.parametrize("status", ["0", "1", "2", "KILL"])
+def test_only_a_bad_configuration_keeps_the_unit_down(status, tmp_path):
+    """With a stand-in for systemctl, the only program on the PATH."""
+    unit = dict(re.findall(r"(?m)^(\w+)=(.*)$", (UNITS / "relayd@.service").read_text()))
+    (tmp_path / "systemctl").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "systemctl").chmod(0o755)
+    hook = shlex.split(unit["ExecStopPost"].lstrip("+").replace("$$", "$").replace("%N", "relayd@7801"))
+
+    asked = subprocess.check_output(hook, env={"PATH": str(tmp_path), "EXIT_STATUS": status}, text=True)
+
+    assert (status in unit["RestartPreventExitStatus"].split()) == (status == "2")
+    assert asked == ("stop --no-block relayd@7801.socket\n" if status == "2" else "")
+
+
+def test_a_node_that_boots_before_its_directory_waits_for_it(manager, start_relay, tmp_path):
+    with RedisServer(tmp_path) as redis:
+        redis.kill()
+        relay = start_relay("--directory", redis.url, env=manager.env)
+        assert "directory" in request(relay, "GET", "/health/ready").json()["warnings"]
+        redis.start()
+        wait_for(lambda: not request(relay, "GET", "/health/ready").json()["warnings"])
+        assert request(relay, "PUT", "/v1/rooms/first").status_code == 200
 
 
 def test_a_match_through_socket_activation(manager, tmp_path):
