@@ -9,12 +9,16 @@ from pathlib import Path
 
 import click
 
-from examples.tanks import window
 from examples.tanks.bot import Bot
 from examples.tanks.game import GAME, room_options
 from examples.tanks.world import TICK_RATE
 from relayd import Client, Journal, JournalError, RelayError
 from relayd.testing import Link, LossyProxy, RelayProcess
+
+try:
+    from examples.tanks import window
+except ModuleNotFoundError as missing:
+    raise SystemExit(f"Error: {missing}. Install what the game needs with: pip install '.[tanks]'") from None
 
 ROOM = click.option("--room", default="tanks", show_default=True)
 SECONDS = click.option(

@@ -1,5 +1,8 @@
 """The tank game's commands, with a real relay and a window that SDL does not show."""
 
+import subprocess
+import sys
+
 import pygame
 import pytest
 from click.testing import CliRunner
@@ -10,7 +13,7 @@ from examples.tanks.art import TEAMS
 from examples.tanks.bot import Bot
 from examples.tanks.game import room_options
 from relayd import Client, Journal
-from tests.support import run_cli
+from tests.support import ROOT, run_cli
 
 pytestmark = pytest.mark.filterwarnings("ignore:no fast renderer")
 MOST_PICTURES = 3000
@@ -102,3 +105,10 @@ def test_a_ticket_joins_and_any_name_or_room_can_be_drawn(run, start_relay, secr
 
     _, status, _ = run(person, "join", relay.address, "--ticket", ticket, "--name", invisible)
     assert (status.title, status.cards[0].name) == ("Room 戦車", invisible)
+
+
+def test_without_pygame_the_game_says_what_to_install():
+    script = "import sys; sys.modules['pygame'] = None; import examples.tanks.__main__"
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "pip install '.[tanks]'" in done.stderr
