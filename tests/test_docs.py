@@ -1,4 +1,4 @@
-"""Runs the Python examples of the README and the docs.
+"""Runs the Python examples of the README and the docs, and follows their links.
 
 A page's `python` blocks run in order, as one script, in a folder that holds `secret` and `match.rlog`.
 If the script names 127.0.0.1:7777 or :7778, a real relay stands in; it needs tickets if the script names
@@ -9,6 +9,7 @@ import os
 import re
 import subprocess
 import sys
+from urllib.parse import unquote
 
 import pytest
 
@@ -56,3 +57,31 @@ def test_examples_run(page, tmp_path, secret_file, start_relay, journal):
     assert done.returncode == 0, done.stderr
     for output in blocks(page, "text output"):
         assert output in done.stdout
+
+
+def prose(page):
+    return FENCE.sub("", page.read_text())
+
+
+def anchors(page):
+    """As GitHub names them."""
+    headings = re.findall(r"(?m)^#+ (.*)$", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_relative_link_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *(page for top in ROOT.glob("[a-z]*/") for page in top.rglob("*.md"))]
+    links = [
+        (page, path, anchor)
+        for page in pages
+        if "node_modules" not in page.parts
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page))
+    ]
+    broken = []
+    for page, path, anchor in links:
+        target = page.parent / unquote(path) if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{page.relative_to(ROOT)}: {path}#{anchor}")
+
+    assert links
+    assert not broken, "\n".join(broken)
