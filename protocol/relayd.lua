@@ -136,7 +136,6 @@ local LAYOUTS = {
     REDIRECT = {
         { name = "client_nonce", form = "bytes", size = 16, note = "Fresh for each handshake; every answer echoes it." },
         { name = "address", form = "text", prefix = 1, note = "HOST:PORT" },
-        { name = "room", form = "text", prefix = 1 },
     },
     GAP = {
         { name = "first", form = "uint", size = 8 },

@@ -118,17 +118,13 @@ class Welcome:
 @dataclass(frozen=True, slots=True)
 class Redirect:
     address: str
-    room: str
 
     def encode(self, client_nonce: bytes) -> bytes:
         return _build(DatagramKind.REDIRECT, asdict(self) | {"client_nonce": client_nonce})
 
     @classmethod
     def decode(cls, datagram: bytes) -> Self:
-        fields = _parse(DatagramKind.REDIRECT, datagram)
-        if len(fields.room.encode()) > limits.ROOM_ID_BYTES:
-            raise DecodeError(f"a redirect's room has over {limits.ROOM_ID_BYTES} bytes")
-        return cls(_address(fields.address), fields.room)
+        return cls(_address(_parse(DatagramKind.REDIRECT, datagram).address))
 
 
 def encode_refusal(client_nonce: bytes, error: RelayError) -> bytes:

@@ -220,7 +220,7 @@ WELCOME = Struct(
     "room" / _SHORT_TEXT,
 )
 REFUSED = Struct(_CLIENT_NONCE, "code" / _named(codes.ErrorCode), "message" / _TEXT)
-REDIRECT = Struct(_CLIENT_NONCE, "address" / _SHORT_TEXT * "HOST:PORT", "room" / _SHORT_TEXT)
+REDIRECT = Struct(_CLIENT_NONCE, "address" / _SHORT_TEXT * "HOST:PORT")
 LIST = Struct(_CLIENT_NONCE, _SERVER_NONCE, _COOKIE, "after" / _SHORT_TEXT * "List the ids above this one.")
 LISTING = Struct(
     "phase" / _named(codes.Phase),

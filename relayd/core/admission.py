@@ -53,7 +53,7 @@ class Admission:
                 ErrorCode.UNAVAILABLE,
                 f"{_HOPS} redirects have not led to the node that advertises {place.node}",
             )
-        return Redirect(place.node, "")
+        return Redirect(place.node)
 
     async def _join_here(self, applicant: Applicant, place: Place) -> Welcome | None:
         """Returns None if quick join's lobby closed while the directory was answering."""

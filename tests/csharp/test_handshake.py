@@ -8,9 +8,9 @@ RATE_LIMITED, SERVER_FULL, UNAVAILABLE, RECONNECT_FAILED = (bytes([n]) for n in 
 INSTANCE, HOPS, METHOD = slice(56, 72), 95, 88
 
 
-def redirect(relay, address, room=""):
+def redirect(relay, address):
     relay.challenge()
-    relay.answer(REDIRECT, sized8(address) + sized8(room))
+    relay.answer(REDIRECT, sized8(address))
 
 
 def test_silence_is_a_network_error_that_names_the_address(mono):
@@ -27,17 +27,17 @@ def test_silence_is_a_network_error_that_names_the_address(mono):
 
 def test_a_redirect_is_followed_with_the_same_instance_and_names_the_node_in_the_token(mono):
     relay = Script(mono)
-    redirect(relay, "[::1]:2", "other")
+    redirect(relay, "[::1]:2")
     relay.welcome()
     first, second = (datagram for datagram in relay.sent if datagram[3] == JOIN)
-    assert (second[INSTANCE], second[HOPS], second[114:120]) == (first[INSTANCE], 1, sized8("other"))
+    assert (second[INSTANCE], second[HOPS], second[114:119]) == (first[INSTANCE], 1, sized8("duel"))
     assert mono.ask("Token", relay.client.resume_token)["address"] == relay.address == "[::1]:2"
 
 
 def test_an_unsigned_redirect_is_ignored(mono):
     relay = Script(mono)
     relay.challenge()
-    relay.answer(REDIRECT, sized8("evil:2") + sized8(""), signed=False)
+    relay.answer(REDIRECT, sized8("evil:2"), signed=False)
     relay.wait(1)
     assert relay.address == "first:1"
 
@@ -52,10 +52,10 @@ def test_redirects_cannot_loop(mono):
 
 def test_a_node_that_is_silent_or_full_makes_the_client_fall_back(mono):
     relay = Script(mono)
-    redirect(relay, "dead:2", "other")
+    redirect(relay, "dead:2")
     relay.wait(1.6)
     assert relay.address == "first:1"
-    redirect(relay, "full:3", "other")
+    redirect(relay, "full:3")
     relay.challenge()
     relay.answer(REFUSED, SERVER_FULL)
     join = relay.challenge()

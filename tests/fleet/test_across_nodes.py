@@ -189,9 +189,7 @@ def test_a_resume_goes_straight_to_the_owner_and_asks_the_directory_nothing(flee
 def test_a_redirect_without_the_right_tag_is_ignored(fleet):
     def forge(data, address, up):
         if up and data[3] == DatagramKind.JOIN:
-            client.endpoint.deliver(
-                Redirect(fleet.nodes[1].address, "").encode(data[4:20]) + UNSIGNED, ADDRESS
-            )
+            client.endpoint.deliver(Redirect(fleet.nodes[1].address).encode(data[4:20]) + UNSIGNED, ADDRESS)
 
     client = fleet.connect(fleet.nodes[0], room="duel", player=1)
     fleet.taps.append(forge)
@@ -216,3 +214,15 @@ def test_an_advertised_address_that_leads_nowhere_is_named(fleet):
     error = fleet.join(b, room="duel", player=2).error
     assert error.retryable
     assert a.address in error.message
+
+
+def test_a_client_falls_back_from_a_node_that_challenges_it_and_then_says_nothing(fleet):
+    a, b, _ = fleet.nodes
+    fleet.join(a, room="duel", player=1)
+    deliver = a.deliver
+    a.deliver = lambda datagram: datagram[0][3] == DatagramKind.JOIN or deliver(datagram)
+    fleet.connect(b, room="duel", player=2)
+    fleet.run(2.9)
+    assert redirects(fleet) == 1
+    fleet.run(0.6)
+    assert redirects(fleet) == 2

@@ -71,9 +71,7 @@ def read_credentials(
     if ticket is not None:
         unsigned, secret = split_ticket(ticket)
         join = replace(join, method=Method.TICKET, ticket=unsigned)
-    # A redirect may fill in the longest room id.
-    longest = replace(join, room="x" * limits.ROOM_ID_BYTES)
-    if len(longest.encode(_BLANK)) + limits.TAG_BYTES > limits.DATAGRAM_BYTES:
+    if len(join.encode(_BLANK)) + limits.TAG_BYTES > limits.DATAGRAM_BYTES:
         raise invalid(
             f"the ticket and the options do not fit in one datagram of {limits.DATAGRAM_BYTES} bytes"
         )

@@ -13,7 +13,8 @@ from relayd_protocol.keys import Keys, connection_keys
 RETRY_S = 0.15
 FIRST_JOIN_S = 4.5
 _START_OVER_S = 1.2
-_FALL_BACK_S = 1.5
+_CHALLENGE_S, _ANSWER_S = 1.5, 3.0
+"""A node that a redirect names has this long to send its challenge, and its answer."""
 _DOUBT_S = 3.0
 _REDIRECTS = 8
 _NONCE = slice(wire.PREFIX.size, wire.PREFIX.size + limits.NONCE_BYTES)
@@ -32,7 +33,7 @@ class Joining:
         send: Callable[[bytes, str], None],
     ) -> None:
         self.deadline = 0.0
-        self.join = self._first_join = join
+        self.join = join
         self._addresses = self._first_addresses = addresses
         self._secret = secret
         self._patience_s = self._give_up_at = patience_s
@@ -42,7 +43,8 @@ class Joining:
         """Counts only while the game polls, so that a long loading screen fails nothing."""
         self._called_at: float | None = None
         self._redirects = 0
-        self._fall_back_at = float("inf")
+        self._redirected_at = 0.0
+        self._fall_back_s = _CHALLENGE_S
         self._refusal: RelayError | None = None
         self._start_over()
 
@@ -66,7 +68,7 @@ class Joining:
             raise self._refusal or RelayError(
                 code, f"no answer from a relay at {' or '.join(self._addresses)}"
             )
-        if self._elapsed >= self._fall_back_at:
+        if self.join.hops and self._elapsed - self._redirected_at >= self._fall_back_s:
             self._fall_back()
         elif self._keys and self._elapsed - self._stage_at > _START_OVER_S + self._rtt_s:
             self._start_over()
@@ -106,11 +108,8 @@ class Joining:
             replace(self.join, rtt_ms=round(self._rtt_s * 1000)).encode(challenge)
         )
         self._targets = [address]
-        self._stage_at, self.deadline, self._fall_back_at = (
-            self._elapsed,
-            0.0,
-            self._fall_back_at + _FALL_BACK_S,
-        )
+        self._stage_at, self._fall_back_s = self._elapsed, _ANSWER_S
+        self.deadline = 0.0
 
     def _follow(self, redirect: Redirect) -> None:
         self._redirects += 1
@@ -119,14 +118,15 @@ class Joining:
                 ErrorCode.UNAVAILABLE,
                 f"after {_REDIRECTS} redirects, {redirect.address} has not taken the join",
             )
-        self.join = replace(self.join, hops=self.join.hops + 1, room=redirect.room or self.join.room)
+        self.join = replace(self.join, hops=self.join.hops + 1)
         self._addresses = [redirect.address]
-        self._give_up_at, self._fall_back_at = self._elapsed + self._patience_s, self._elapsed + _FALL_BACK_S
+        self._redirected_at, self._fall_back_s = self._elapsed, _CHALLENGE_S
+        self._give_up_at = self._elapsed + self._patience_s
         self.deadline = 0.0
         self._start_over()
 
     def _fall_back(self) -> None:
-        self.join, self._addresses, self._fall_back_at = self._first_join, self._first_addresses, float("inf")
+        self.join, self._addresses = replace(self.join, hops=0), self._first_addresses
         self._start_over()
 
     def _refused(self, error: RelayError, address: str, signed: bool) -> None:

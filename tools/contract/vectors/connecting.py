@@ -99,7 +99,7 @@ def datagrams() -> Cases:
         ("WELCOME cut short", down, bare("WELCOME")[:-1]),
         ("WELCOME whose room is not UTF-8", down, bare("WELCOME")[:-1] + b"\xff"),
         ("REDIRECT with no port", down, bare("REDIRECT").replace(b":7778", b"-7778")),
-        ("REDIRECT to a room of 65 bytes", down, bare("REDIRECT")[:-5] + b"\x41" + b"x" * 65),
+        ("REDIRECT cut short", down, bare("REDIRECT")[:-1]),
         ("REFUSED with no code", down, bare("REFUSED signed")[:20]),
         ("DOWN cut in its header", down, bare("DOWN with nothing")[:-1]),
         ("DOWN cut in an item's head", down, bare("DOWN with nothing") + b"\x02\x00"),
@@ -170,7 +170,7 @@ def _handshake(up: bytes, down: bytes) -> list[tuple[str, bytes | None, dict[str
         ("WELCOME", down, nonce | seat),
         ("REFUSED signed", down, nonce | {"code": "ROOM_FULL", "message": "all 2 seats are taken"}),
         ("REFUSED unsigned", None, nonce | {"code": "AUTH_FAILED", "message": "this relay needs a ticket"}),
-        ("REDIRECT", down, nonce | {"address": "[2001:db8::1]:7778", "room": "duel"}),
+        ("REDIRECT", down, nonce | {"address": "[2001:db8::1]:7778"}),
         ("LIST", None, echo | {"after": "arena"}),
         ("ROOMS", None, nonce | {"more": True, "rooms": [listing, other]}),
     ]

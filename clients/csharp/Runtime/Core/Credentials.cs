@@ -38,8 +38,7 @@ namespace Relayd.Core
             byte[] secret = options.Ticket == null
                 ? new byte[Wire.KeyBytes]
                 : Split(options.Ticket, out join.Ticket);
-            int spaceForOptions = Join.TicketAndOptionsBytes - join.Ticket.Length;
-            Check.Size(join.Options.Length, spaceForOptions, nameof(options.Options));
+            Check.Size(join.Options.Length, join.SpaceForOptions, nameof(options.Options));
             return new Credentials(join, secret, address);
         }
 

@@ -14,7 +14,6 @@ namespace Relayd.Core
         readonly Credentials credentials;
         readonly Join join;
         readonly RoomState state;
-        readonly string firstRoom;
         Keys? keys;
         int redirects;
         long redirectedAt;
@@ -26,7 +25,7 @@ namespace Relayd.Core
             : base(host)
         {
             (this.credentials, this.state, join) = (credentials, state, credentials.Join);
-            (firstRoom, GiveUpAt) = (join.Room, now + patienceUs);
+            GiveUpAt = now + patienceUs;
             Dial(credentials.Addresses, now);
         }
 
@@ -83,14 +82,13 @@ namespace Relayd.Core
                 return;
             }
             join.Hops++;
-            join.Room = redirect.Room == "" ? join.Room : redirect.Room;
             (redirectedAt, GiveUpAt) = (now, now + PatienceUs);
             Dial(new[] { redirect.Node }, now);
         }
 
         void FallBack(long now)
         {
-            (join.Hops, join.Room) = (0, firstRoom);
+            join.Hops = 0;
             Dial(credentials.Addresses, now);
         }
 

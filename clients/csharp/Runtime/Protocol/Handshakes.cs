@@ -28,8 +28,7 @@ namespace Relayd.Protocol
     /// <summary>The JOIN datagram.</summary>
     internal sealed class Join
     {
-        /// <summary>What the ticket and the options may take together, beside the longest room id.</summary>
-        public const int TicketAndOptionsBytes = Wire.DatagramBytes - 119 - Wire.RoomIdBytes - Wire.TagBytes;
+        const int FixedBytes = 119 + Wire.TagBytes;
 
         public byte[] Instance = new byte[Wire.InstanceBytes], Member = new byte[Wire.InstanceBytes];
         public Method Method;
@@ -41,6 +40,10 @@ namespace Relayd.Protocol
         public long Records;
         public string Room = "", Ticket = "";
         public byte[] Options = Array.Empty<byte>();
+
+        /// <summary>What the datagram has left beside the room id and the ticket.</summary>
+        public int SpaceForOptions =>
+            Wire.DatagramBytes - FixedBytes - Wire.Utf8.GetByteCount(Room) - Ticket.Length;
 
         public void Write(Writer datagram, Challenge challenge, Hmac upKey) => challenge
             .Echo(datagram.Begin(DatagramKind.Join)).Bytes(Instance).Bytes(Member)
@@ -68,15 +71,10 @@ namespace Relayd.Protocol
     internal sealed class Redirect
     {
         public readonly Address Node;
-        public readonly string Room;
 
         public Redirect(Reader fields)
         {
             Node = Address.TryParse(fields.Sized8().Text()) ?? throw new MalformedException("not an address");
-            Reader room = fields.Sized8();
-            Room = room.Left <= Wire.RoomIdBytes
-                ? room.Text()
-                : throw new MalformedException("not a room id");
         }
     }
 
