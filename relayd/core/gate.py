@@ -1,6 +1,6 @@
 """The handshake, up to the point where a client has proved who it is. Checks run cheapest first."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 
 from relayd.core.applicant import Applicant, instance_in_use
@@ -36,7 +36,7 @@ class Gate:
         self._list_rooms = list_rooms
         self._cookies = Cookies(context.random_bytes(32))
         self._limiter = HandshakeLimiter(context.policy)
-        self._answers: dict[bytes, tuple[float, bytes]] = {}
+        self._answers: OrderedDict[bytes, tuple[float, bytes]] = OrderedDict()
         """By server nonce, until its cookie has expired: a repeat must never yield the same keys again."""
 
     def receive(self, data: bytes, path: Path, now: float) -> str | None:
