@@ -31,6 +31,27 @@ def test_every_tick_gets_an_input_at_any_poll_rate(poll_hz, tick_rate):
     assert misses(client) == []
 
 
+def test_inputs_too_large_to_share_a_datagram_still_make_every_tick():
+    net = Simulator(1, Link(rtt_ms=100))
+    client = play_alone(net, {"tick_rate": 120, "extra_bytes": 128}, poll_hz=15)
+    net.run(3)
+    assert misses(client) == []
+
+
+def test_large_inputs_and_a_hash_for_every_tick_leave_space_for_commands():
+    def loop(client):
+        for frame in client.poll(100):
+            client.frames.append(frame)
+            client.report_hash(frame.tick, frame.digest)
+
+    net = Simulator(1, Link(rtt_ms=250))
+    client = play_alone(net, {"tick_rate": 120, "extra_bytes": 128}, poll_hz=15, loop=loop)
+    net.run(1)
+    client.send_command(bytes(128))
+    net.run(1)
+    assert [command.data for frame in client.frames for command in frame.commands] == [bytes(128)]
+
+
 def test_the_lead_rises_at_once_and_falls_slowly():
     net = Simulator(1, Link(rtt_ms=60))
     client = play_alone(net)

@@ -7,14 +7,13 @@ from relayd.client.core.link import UP_BODY_BYTES, Link
 from relayd.client.core.replica import Replica
 from relayd_protocol import wire
 from relayd_protocol.codes import Phase, UpItem
-from relayd_protocol.model import INPUT
 
 COPY_GAP_S = 0.003
 _IDLE_S = 0.1
 _BUSY_S = 0.04
 _CATCH_UP_S = 0.015
-_INPUT_BYTES = 700
-"""Leaves space for gaps and messages."""
+_INPUT_BYTES = 480
+"""In one datagram. The rest holds all the hashes in flight and the largest message."""
 _BLIND_S = 0.5
 """With no frames coming, inputs go on for this long: enough for a burst of loss, and little to go stale."""
 
@@ -47,14 +46,20 @@ class Sender:
         if fresh:
             self._copies_at = [now + COPY_GAP_S * copy for copy in range(1, self.link.copies)]
         if fresh or now >= self._routine_at():
-            self._send_up(tick, inputs, self._items(UP_BODY_BYTES - sum(map(len, inputs))), now)
+            self._send_up(tick, inputs, now, with_items=True)
         while self._copies_at and self._copies_at[0] <= next_call:
             del self._copies_at[0]
             if inputs:
-                self._send_up(tick, inputs, b"", now)
+                self._send_up(tick, inputs, now, with_items=False)
 
-    def _send_up(self, tick: int, inputs: list[bytes], items: bytes, now: float) -> None:
-        self._send(self.link.seal_up(self._replica.inbox.acked, tick, inputs, items, now), self.link.address)
+    def _send_up(self, tick: int, inputs: list[bytes], now: float, *, with_items: bool) -> None:
+        """One datagram, unless the inputs are large and the game polls rarely."""
+        link, acked = self.link, self._replica.inbox.acked
+        most = _INPUT_BYTES // len(inputs[0]) if inputs else 1
+        for at in range(0, len(inputs) or 1, most):
+            some = inputs[at : at + most]
+            items = self._items(UP_BODY_BYTES - sum(map(len, some))) if with_items and not at else b""
+            self._send(link.seal_up(acked, tick + at, some, items, now), link.address)
 
     def _items(self, space: int) -> bytes:
         items = self._replica.inbox.gaps_item()
@@ -88,6 +93,5 @@ class Sender:
         upcoming = max(first, self._next_tick)
         if upcoming < blind_from:
             self._input_at = base_at + (upcoming - base) / rate
-        extra_bytes = state.options.extra_bytes
-        ticks = range(first, min(self._next_tick, first + _INPUT_BYTES // (INPUT.size + extra_bytes)))
+        ticks, extra_bytes = range(first, self._next_tick), state.options.extra_bytes
         return first, [replica.controls.stamp(tick, seat.player, extra_bytes) for tick in ticks], fresh

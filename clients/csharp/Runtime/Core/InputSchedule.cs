@@ -7,7 +7,8 @@ namespace Relayd.Core
     /// <summary>Which ticks' inputs go in an UP, and when one is due for their sake.</summary>
     internal sealed class InputSchedule
     {
-        const int MostBytes = 700;
+        // The rest of an UP holds all the hashes in flight and the largest message.
+        const int MostBytes = 480;
         const long CopyGapUs = 3 * Us.Ms, BlindUs = 500 * Us.Ms;
 
         // The ticks whose time has come and that may still make it. None if last is below first.
