@@ -26,7 +26,7 @@ TICK_RATE = 30
 LINK = Link(rtt_ms=100, loss=0.05)
 CATCH_UP_BOUND_S = 5
 LATENCY_BOUND = 1.1
-"""The others' median latency during the catch-up, over that before it."""
+"""The others' median latency during the catch-up, over the lower of those before and after it."""
 MEMORY_BOUND = 1.1
 
 
@@ -82,13 +82,16 @@ def resume(address: str, token: str) -> Client:
 def restart(relay: str, token: str, frames: int) -> float:
     """Runs in a process of its own. Returns the seconds until it has polled that many frames."""
     with LossyProxy(relay, LINK) as proxy:
-        began = time.monotonic()
+        began, cpu_began = time.monotonic(), time.process_time()
         client = resume(proxy.address, token)
         while frames > 0:
             frames -= len(client.poll())
             if client.error:
                 raise client.error
-        return time.monotonic() - began
+        seconds = time.monotonic() - began
+    share = (time.process_time() - cpu_began) / seconds
+    print(f"the tight loop had {share:.0%} of a core; much under 100% means a busy machine", flush=True)
+    return seconds
 
 
 def play(clients: list[Client], done: Callable[[], bool]) -> list[float]:
@@ -112,6 +115,13 @@ def play(clients: list[Client], done: Callable[[], bool]) -> list[float]:
 def after(seconds: float) -> Callable[[], bool]:
     end = time.monotonic() + seconds
     return lambda: time.monotonic() >= end
+
+
+def spin(seconds: float) -> None:
+    """Loads the machine as the tight loop does, so that the comparison shows the relay's part alone."""
+    done = after(seconds)
+    while not done():
+        pass
 
 
 @click.group(help=__doc__)
@@ -140,14 +150,16 @@ def speed(minutes: float) -> None:
         with RelayProcess(Path(folder)) as relay:
             others = [resume(relay.address, each) for each in other_tokens]
             play(others, lambda: all(client.stats().inputs_sent > 60 for client in others))
-            before = play(others, after(5))
+            play(others, after(15))  # their own catching up has raised their lead, which falls slowly
+            before = play(others, pool.submit(spin, 5).done)
             restarted = pool.submit(restart, relay.address, token, frames)
             during = play(others, restarted.done)
+            later = play(others, pool.submit(spin, 5).done)
     print(f"over real sockets: {restarted.result():.2f} s (bound {CATCH_UP_BOUND_S} s)")
-    for name, latencies in (("before", before), ("during", during)):
+    for name, latencies in (("before", before), ("during", during), ("after", later)):
         cuts = statistics.quantiles(latencies, n=100)
         print(f"the others' latency on loopback, {name}: median {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms")
-    ratio = statistics.median(during) / statistics.median(before)
+    ratio = statistics.median(during) / min(statistics.median(before), statistics.median(later))
     print(f"ratio of the medians: {ratio:.2f} (bound {LATENCY_BOUND})")
     sys.exit(restarted.result() > CATCH_UP_BOUND_S or ratio > LATENCY_BOUND)
 

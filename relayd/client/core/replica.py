@@ -15,7 +15,7 @@ from relayd_protocol.playback import Playback
 from relayd_protocol.state import SeatState
 
 QUEUED_NOTICES = 4096
-_RECORDS_PER_CALL = 1024
+_RECORDS_PER_CALL = 256
 """Keeps a poll short while catching up."""
 
 
