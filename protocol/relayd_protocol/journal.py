@@ -30,7 +30,12 @@ class Tail:
     stats: Stats
     """As of the last checkpoint: late, dupe and reject are in no record but the last."""
     end: int
-    shut_down: bool
+    last_kind: int | None
+    """Of the last entry, unless that is a checkpoint."""
+
+    @property
+    def shut_down(self) -> bool:
+        return self.last_kind == EntryKind.SHUTDOWN
 
 
 class JournalReader:
@@ -63,12 +68,11 @@ class JournalReader:
 
     def tail(self) -> Tail:
         start, end = self.seek(lambda _: True)
-        shut_down = False
+        kind = None
         for kind, body, end in read_entries(self.file, end):  # noqa: B007, B020 - the last offset is the answer
-            shut_down = kind == EntryKind.SHUTDOWN
             if kind == _RECORD:
                 fold(start.state, body)
-        return Tail(start.state, start.stats, end, shut_down)
+        return Tail(start.state, start.stats, end, kind)
 
 
 def split_record(record: bytes) -> tuple[int, bytes]:

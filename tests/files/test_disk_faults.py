@@ -6,6 +6,7 @@ import math
 import pytest
 
 from relayd.testing import Simulator
+from relayd.testing.disk import Crash, MemoryFile
 from tests.files.support import (
     entries_of,
     finish,
@@ -40,6 +41,26 @@ def test_lost_power_ends_a_match_even_after_an_earlier_clean_stop(seed):
         journal.truncate(journal.synced)
     net.relay.lose_power()
     net.relay.start()
+    assert_history_lost(net, clients)
+
+
+def test_a_crash_just_before_a_recovery_is_synced_leaves_no_seal_for_a_power_cut_to_uncover(monkeypatch):
+    def crash(file):
+        raise Crash
+
+    net, clients, _ = running()
+    net.relay.stop()
+    with monkeypatch.context() as patch:
+        patch.setattr(MemoryFile, "sync", crash)
+        net.relay.start()
+    assert not net.relay.core
+    net.relay.start()
+    play_on(net, clients)
+    journal = net.relay.disk.files[f"journals/{clients[0].match.id}.rlog"]
+    journal.truncate(journal.synced)
+    net.relay.lose_power()
+    net.relay.start()
+    assert not net.relay.core.rooms.live()
     assert_history_lost(net, clients)
 
 

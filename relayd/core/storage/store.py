@@ -27,6 +27,7 @@ from relayd_protocol.results import result_json
 from relayd_protocol.state import RoomState
 
 KEYS_VERSION = 1
+_UNSEALING = (EntryKind.SHUTDOWN, EntryKind.RECOVERED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,8 +160,9 @@ class Store:
                 # Say, a wrong owner. Nothing is touched, so that a later start can still recover the room.
                 self._monitor.log("error", "journal_unreadable", match=match_id, cause=error.strerror)
         # Only after every write, since one flush of the file system then does most of the work for all.
+        # A journal that ends in RECOVERED may be from a process that died before it came this far.
         for room in rooms:
-            if isinstance(room, SavedRoom) and room.tail.shut_down:
+            if isinstance(room, SavedRoom) and room.tail.last_kind in _UNSEALING:
                 room.journal.sync()
         return rooms
 
