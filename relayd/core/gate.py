@@ -16,6 +16,8 @@ from relayd_protocol.keys import OPEN_SECRET, connection_keys, resume_key
 
 _QUEUE = 1024
 _ANSWERS = 20_000
+_UNSENT_CHARS = 44
+"""Of a ticket: its last dot and its signature."""
 _RESUMES = (Method.RESUME, Method.AUTO_RESUME)
 
 
@@ -143,7 +145,7 @@ class Gate:
             if applicant.member.key != resume_key(applicant.secret, join.instance):
                 raise instance_in_use()
         elif join.method is Method.TICKET:
-            if len(join.ticket) + 44 > limits.TICKET_CHARS:
+            if len(join.ticket) + _UNSENT_CHARS > limits.TICKET_CHARS:
                 raise RelayError(
                     ErrorCode.AUTH_FAILED, f"the ticket has over {limits.TICKET_CHARS} characters"
                 )
