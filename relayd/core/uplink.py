@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 
 from relayd.core.connection import Connection
 from relayd.core.context import Path
@@ -15,6 +16,8 @@ from relayd_protocol.errors import DecodeError
 from relayd_protocol.limits import REDUNDANCY, TAG_BYTES, U16, U32
 
 _HEADER_BYTES = UP.size
+_ITEMS = 16
+"""No more are read: a datagram holds 379 empty ones, which would take half a millisecond."""
 _REQUESTS = {request.number: request for request in Request}
 
 
@@ -34,13 +37,14 @@ class Items:
         self.first_message = self.first_hash = 0
         self.proof = b""
         self.leave = False
-        for kind, body in wire.items(data):
+        for kind, body in islice(wire.items(data), _ITEMS):
             match kind:
                 case UpItem.GAPS:
                     self.gaps = wire.unpack_all(datagrams.GAP, body)[: limits.GAPS]
                 case UpItem.MESSAGES:
                     self.first_message, rest = wire.unpack(datagrams.MESSAGES, body)
-                    self.messages = [_message(*each) for each in wire.items(rest)]
+                    messages = islice(wire.items(rest), limits.MESSAGES_IN_FLIGHT)
+                    self.messages = [_message(*each) for each in messages]
                 case UpItem.HASHES:
                     self.first_hash, rest = wire.unpack(datagrams.HASHES, body)
                     self.hashes = wire.unpack_all(datagrams.HASH, rest)[: limits.HASHES_IN_FLIGHT]

@@ -97,6 +97,13 @@ def test_an_item_from_a_later_release_is_skipped(forger):
     assert len(forger.odd_inputs) == 1
 
 
+def test_a_datagram_is_read_only_as_far_as_its_sixteenth_item_and_its_32nd_message(forger):
+    unreadable = b"\x01\x00"
+    messages = wire.item(UpItem.MESSAGES, bytes(4) + wire.item(200) * 32 + unreadable)
+    assert forger.send(forger.up(ODD + messages + wire.item(200) * 15 + unreadable)) == {}
+    assert len(forger.odd_inputs) == 1
+
+
 def test_a_second_different_input_is_one_duplicate_and_the_first_stands(forger):
     other = Input(1, 0, 0, 77).encode()
     counted = forger.send(forger.up(), forger.up(), forger.up(other), forger.up(other))
