@@ -41,6 +41,7 @@ class Soak:
         self._secret = secret
         self._random = Random(seed)
         self._lanes = lanes
+        self._relay_is_up = True
         self._rooms = (f"room-{number}" for number in itertools.count())
 
     async def play(self, seconds: float, restart_every_s: float | None = None) -> None:
@@ -55,8 +56,10 @@ class Soak:
                 nursery.start_soon(lane)
             while restart_every_s and trio.current_time() + restart_every_s < until:
                 await trio.sleep(restart_every_s * self._random.uniform(0.5, 1))
+                self._relay_is_up = False
                 await trio.to_thread.run_sync(self._random.choice([self._relay.kill, self._relay.stop]))
                 await trio.to_thread.run_sync(self._relay.start)
+                self._relay_is_up = True
                 self.counts["relay restarts"] += 1
 
     async def _match(self) -> None:
@@ -83,15 +86,16 @@ class Soak:
             click.echo(f"{room}: {[bot.error or bot.digest for bot in finishers]}", err=True)
 
     async def _join(self, room: str, player: int, players: int) -> Client:
-        """Tries again, as a game would, when the relay was down for longer than a first join waits."""
+        """A restart can outlast a first join, and a kill can fall between a ticket's use and its seat."""
         while True:
+            restarts = self.counts["relay restarts"]
             options = {"min_players": players}
             ticket = fresh_ticket(self._secret, player, room=room, options=options, life_s=30)
             client = Client(self._relay.address, ticket=ticket)
             while client.state == "connecting":
                 await trio.sleep(0.01)
                 client.pump()
-            if not (client.error and client.error.retryable):
+            if not client.error or (restarts == self.counts["relay restarts"] and self._relay_is_up):
                 return client
             self.counts["joins tried again"] += 1
 
