@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 from collections.abc import Callable
 from functools import partial
 from random import Random
@@ -108,6 +109,11 @@ class SimulatedClient(Client):
     def freeze(self, seconds: float) -> None:
         """The game does not poll for that long."""
         self._frozen_until = self._simulator.now + seconds
+
+    def leave(self) -> None:
+        """The simulation goes on while this blocks, and the game's loop does not."""
+        self.freeze(math.inf)
+        super().leave()
 
     def _turn(self) -> None:
         simulator = self._simulator

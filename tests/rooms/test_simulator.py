@@ -32,3 +32,16 @@ def test_the_same_seed_gives_the_same_datagrams():
 def test_a_wrong_argument_is_named(net, name, mistake):
     with pytest.raises(UsageError, match=name):
         mistake(net)
+
+
+def test_a_games_loop_does_not_run_while_it_blocks_in_leave(net):
+    turns_after_leaving = []
+
+    def loop(client):
+        if turns_after_leaving or client.poll():
+            turns_after_leaving.append(net.now)
+            client.leave()
+
+    client = net.connect(room="room", player=1, options={"min_players": 1}, loop=loop)
+    net.run(seconds=2)
+    assert (client.state, len(turns_after_leaving)) == ("closed", 1)
