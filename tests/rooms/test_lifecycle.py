@@ -226,3 +226,20 @@ def test_an_ended_room_gives_up_its_id_at_once(net):
     net.plug(absent)
     net.run_until(lambda: absent.result)
     assert (absent.result, absent.frames) == (first.result, first.frames)
+
+
+@pytest.mark.parametrize(("rtt_ms", "poll_hz"), [(2, None), (2, 15), (40, 60), (150, 15), (300, None)])
+def test_ticks_follow_an_unpause_soon_and_nobody_misses_the_first(rtt_ms, poll_hz):
+    net = Simulator(1, Link(rtt_ms=rtt_ms, jitter_ms=rtt_ms / 20))
+    leader = join(net, 1)
+    join(net, 2, poll_hz=poll_hz)
+    net.run(seconds=4)
+    for _ in range(5):
+        leader.pause()
+        net.run(seconds=2.013)
+        tick = len(leader.frames)
+        leader.unpause()
+        net.run_until(lambda: leader.state == "running")
+        assert frames_during(net, leader, seconds=0.2 + 1.5 * rtt_ms / 1000)
+        net.run(seconds=1)
+        assert all(len(frame.inputs) == 2 for frame in leader.frames[tick : tick + 10])

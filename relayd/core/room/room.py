@@ -21,7 +21,10 @@ from relayd_protocol.model import Stats
 
 RECOVERY_WAIT_S = 3.0
 _LONGEST_STEP_S = 0.3
-_LEAD_IN_S = 0.25
+_LEAD_IN = 0.25, 3.0
+"""Seconds and round trips for every client to hear of ticks, fetch what it lacks, and get an input here."""
+_LEAD_IN_AFTER_PAUSE = 0.1, 1.5
+"""Those who sat out a pause have the log and the relay's clock already."""
 _LONGEST_LEAD_IN_S = 2.0
 _RUNNING = Phase.RUNNING
 
@@ -60,6 +63,7 @@ class Room:
         self._on_vacate = on_vacate
         self._stepped_at = now
         self._next_record_at = now
+        self._lead_in = _LEAD_IN
 
     @property
     def deadline(self) -> float | None:
@@ -148,9 +152,10 @@ class Room:
         self._lifecycle.settle(self.clock)
         if self.state.phase is not Phase.RUNNING or self.awaited or not self.seats.online():
             self._stop_ticking()
+            self._lead_in = _LEAD_IN_AFTER_PAUSE if self.state.phase is Phase.PAUSED else _LEAD_IN
         elif not self.schedule and not self.log.waiting:
-            # Time for every client to hear of it, fetch what it lacks, and get an input here.
-            lead_in_s = min(_LEAD_IN_S + 3 * self.rtt_s, _LONGEST_LEAD_IN_S)
+            seconds, round_trips = self._lead_in
+            lead_in_s = min(seconds + round_trips * self.rtt_s, _LONGEST_LEAD_IN_S)
             players, tick_rate = len(self.state.seats), self.state.options.tick_rate
             self.schedule = Schedule(self._slots, players, tick_rate, self.state.tick, now + lead_in_s)
 
