@@ -1,5 +1,6 @@
 """Members: those who hold a resume key, for a seat or a place among the spectators."""
 
+from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -56,8 +57,8 @@ class Members:
 
     def __init__(self) -> None:
         self.by_id: dict[bytes, Member] = {}
-        self._retired: dict[bytes, float] = {}
-        """When each was retired, oldest first."""
+        self._retired: OrderedDict[bytes, float] = OrderedDict()
+        """When each was retired, oldest first. Emptying a plain dict from the front takes quadratic time."""
         self._now = 0.0
 
     def add(self, member: Member) -> None:
