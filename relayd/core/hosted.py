@@ -59,6 +59,11 @@ class HostedRoom:
     def watching(self) -> list[Member]:
         return [member for member in self.members if member.role is Role.SPECTATOR]
 
+    @property
+    def places(self) -> int:
+        """The seats and the spectators that the room is bound to serve, with those who may yet resume."""
+        return self.options.max_players + max(0, len(self.members) - len(self.state.seats))
+
     def enrol(self, member: Member) -> None:
         """Takes in a member, with a new seat if the player has none."""
         self._rooms.members.add(member)

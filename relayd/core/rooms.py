@@ -48,10 +48,7 @@ class Rooms:
 
     def player_ticks(self) -> int:
         """The load that has been promised, in player-ticks a second."""
-        return sum(
-            (hosted.options.max_players + len(hosted.spectators.connections)) * hosted.options.tick_rate
-            for hosted in self.live()
-        )
+        return sum(hosted.places * hosted.options.tick_rate for hosted in self.live())
 
     def check_capacity(self, player_ticks: int) -> None:
         if self.player_ticks() + player_ticks > self.context.policy.max_player_ticks:
@@ -165,9 +162,12 @@ class Rooms:
     def shut_down(self) -> None:
         """Saves every room for the next process, and tells its clients to resume."""
         for hosted in self.by_match.values():
-            hosted.room.flush()
-            hosted.save_members()
-            hosted.room.log.journal.seal()
+            try:
+                hosted.room.flush()
+                hosted.save_members()
+                hosted.room.log.journal.seal()
+            except Exception as error:
+                self.context.monitor.fault(error, room=hosted.id, match=hosted.match_id)
             hosted.room.log.journal.close()
             for connection in hosted.connections:
                 hosted.disconnect(connection, ErrorCode.UNAVAILABLE)

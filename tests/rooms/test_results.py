@@ -97,3 +97,15 @@ def test_a_bug_in_one_room_ends_that_room_only(net, monkeypatch):
     assert doomed.error.code == "ROOM_CLOSED"
     assert net.journal(doomed.match.id).result.reason == "fault"
     assert net.relay.monitor.counts["faults", ""] == 1
+
+
+def test_a_bug_in_one_room_does_not_keep_the_others_from_being_saved_at_a_stop(net, monkeypatch):
+    start_match(net, room="broken")
+    player, _ = start_match(net, room="sound")
+    net.relay.monitor.raise_faults = False
+    monkeypatch.setattr(net.relay.core.rooms.get("broken").room, "flush", lambda: 1 / 0)
+    net.relay.stop()
+    net.relay.lose_power()
+    net.relay.start()
+    net.run(seconds=3)
+    assert (player.state, net.relay.monitor.counts["faults", ""]) == ("running", 1)

@@ -92,3 +92,16 @@ def test_a_slow_spectator_leaves_the_relays_memory_flat(net):
     assert spectator.frames_behind > 2000
     assert mean_relay_bytes(net) - before < 2000
     assert all(frame.input(1) for frame in player.frames)
+
+
+def test_an_absent_spectator_keeps_its_share_of_the_relays_budget(net):
+    start_match(net)
+    net.relay.policy.max_player_ticks = 3 * 30
+    absent = watch(net)
+    net.unplug(absent)
+    net.run(seconds=5)
+    assert watch(net).error.code == "SERVER_FULL"
+
+    net.plug(absent)
+    net.run(seconds=2)
+    assert absent.state == "running"
