@@ -8,16 +8,15 @@ from dataclasses import replace
 from itertools import groupby, islice
 
 from relayd.client.core.credentials import read_credentials
-from relayd.client.core.link import UP_BODY_BYTES, Link
-from relayd.client.core.sender import Sender
+from relayd.client.core.link import UP_BODY_BYTES
 from relayd.client.core.session import Session
+from relayd.client.driver import Driver
 from relayd.client.transport import UdpTransport
 from relayd.inspection.recording import Recording
 from relayd.inspection.rerun import Committed, Outcome
 from relayd.journal import JournalError
 from relayd_protocol.codes import ErrorCode, Request
 from relayd_protocol.errors import RelayError, UsageError
-from relayd_protocol.handshake import Welcome
 from relayd_protocol.limits import U64
 from relayd_protocol.model import Frame, Stats
 from relayd_protocol.tickets import mint_ticket
@@ -30,25 +29,22 @@ _STEP_S = 0.005
 _PATIENCE_S = 30
 
 
-class _Mute(Sender):
-    """Sends all but the held controls, which would put an input in every tick."""
+class _Puppet(Driver):
+    """A client that sends the recorded inputs, and none of its own."""
 
-    def _inputs(self, now: float, next_call: float) -> tuple[int, list[bytes], bool]:
-        return 0, [], False
-
-
-class _Puppet(Session):
     def __init__(
         self, address: str, room: str, player: int, options: dict[str, object] | None, secret: str | None
     ) -> None:
         """The one that is given `options` creates the room, and is the only one to decode whole frames."""
+        transport = UdpTransport()
+        super().__init__(transport, Session(transport.random_bytes, 0 if options else U64))
         self.player = player
-        self.transport = transport = UdpTransport()
-        super().__init__(transport.random_bytes, 0 if options else U64)
+        self.replica = self.session.replica
+        self.replica.controls.muted = True
         ticket = secret and mint_ticket(
             secret, player, jti=secrets.token_hex(12), now=time.time(), room=room, options=options
         )
-        self.start(
+        self.session.start(
             read_credentials(
                 transport.random_bytes(16),
                 address,
@@ -62,29 +58,16 @@ class _Puppet(Session):
             )
         )
 
-    def _connect(self, link: Link, welcome: Welcome) -> None:
-        super()._connect(link, welcome)
-        self._sender = _Mute(link, self.replica, self._send)
-
-    def pump(self) -> None:
-        now = self.transport.now()
-        for data, address in self.transport.receive():
-            self.receive(data, address, now)
-        self.handle_timer(now, now)
-        for data, address in self.datagrams:
-            self.transport.send(data, address)
-        self.datagrams.clear()
-
     def send_inputs(self, frames: Sequence[Frame]) -> None:
         """A datagram's inputs are for consecutive ticks, so each gap in them starts another."""
-        link, acked = self.link, self.replica.inbox.acked
+        link, acked, transport = self.session.link, self.replica.inbox.acked, self.transport
         own = ((frame.tick, frame.input(self.player)) for frame in frames)
         for _, group in groupby(own, lambda pair: pair[1] is None):
             run = [(tick, each.encode()) for tick, each in group if each]
             while link and run:
                 fitting = UP_BODY_BYTES // len(run[0][1])
                 inputs = [encoded for _, encoded in run[:fitting]]
-                self._send(link.seal_up(acked, run[0][0], inputs, b"", self.transport.now()), link.address)
+                transport.send(link.seal_up(acked, run[0][0], inputs, b"", transport.now()), link.address)
                 del run[:fitting]
 
 
@@ -173,8 +156,9 @@ class LiveReplay:
     def _pump_until(self, condition: Callable[[], object]) -> None:
         give_up_at = time.monotonic() + _PATIENCE_S
         while not condition():
-            if any(not puppet.active for puppet in self._puppets.values()):
-                errors = (puppet.error for puppet in self._puppets.values() if puppet.error)
+            sessions = [puppet.session for puppet in self._puppets.values()]
+            if not all(session.active for session in sessions):
+                errors = (session.error for session in sessions if session.error)
                 raise next(errors, RelayError(ErrorCode.ROOM_CLOSED, "the live room has ended"))
             if time.monotonic() > give_up_at:
                 raise RelayError(ErrorCode.NETWORK_ERROR, f"the live room stood still for {_PATIENCE_S} s")
@@ -187,11 +171,6 @@ class LiveReplay:
 
     def _leave(self) -> None:
         """Also after a failure, so that the room's id is free for the next try."""
-        for puppet in self._puppets.values():
-            puppet.leave(puppet.transport.now())
-        while active := [puppet for puppet in self._puppets.values() if puppet.active]:
-            for puppet in active:
-                puppet.pump()
+        leaving = list(self._puppets.values())
+        while leaving := [puppet for puppet in leaving if puppet.go_on_leaving()]:
             time.sleep(_STEP_S)
-        for puppet in self._puppets.values():
-            puppet.transport.close()

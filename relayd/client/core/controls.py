@@ -13,6 +13,8 @@ QUEUED_PRESSES = 256
 class Controls:
     def __init__(self) -> None:
         self.held = Input(0)
+        self.muted = False
+        """Whether no inputs are stamped at all, as for a replay that sends recorded ones itself."""
         self.sent: dict[int, bytes] = {}
         """By tick, until that tick's frame is read. A tick is stamped once, so a repeat never differs."""
         self.inputs_sent = self.inputs_missed = 0

@@ -75,7 +75,8 @@ class Sender:
         link, replica, state = self.link, self._replica, self._replica.state
         seat, rate = replica.seat, state.options.tick_rate
         self._input_at = math.inf
-        if not (seat and link.epoch_us and link.clock.known and state.phase is Phase.RUNNING):
+        ticking = link.epoch_us and link.clock.known and state.phase is Phase.RUNNING
+        if not (seat and ticking) or replica.controls.muted:
             return 0, [], False
         if link.epoch_us != self._epoch_us:
             self._epoch_us, self._next_tick = link.epoch_us, 0
