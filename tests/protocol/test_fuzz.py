@@ -1,6 +1,7 @@
 """A short run of each fuzzer, which is all of its seeds and some mutations."""
 
 import os
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -18,4 +19,5 @@ def test_finds_nothing(target, tmp_path):
     command = [sys.executable, "-m", "tools.fuzz", target, "--runs", "300", "--folder", tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace", timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr[-3000:]
-    assert "Done 300 runs" in done.stderr
+    # libFuzzer sometimes makes a few more runs than it was asked for.
+    assert int(re.search(r"Done (\d+) runs", done.stderr)[1]) >= 300
