@@ -9,8 +9,8 @@ from relayd.core.policy import Policy
 from relayd.core.room.schedule import Slots
 from relayd.core.storage.store import Store
 
-Path = tuple[tuple[Any, ...], Any]
-"""A peer's socket address, and the shell's own handle for the local address that the peer reached."""
+Path = tuple[tuple[str, int], Any]
+"""A peer's host and port, and the shell's own handle for the way back to it."""
 Datagram = tuple[bytes, Path]
 
 

@@ -24,7 +24,7 @@ class Cookies:
         )
 
     def _cookie(self, issued: bytes, nonces: bytes, path: Path) -> bytes:
-        host, port, *_ = path[0]
+        host, port = path[0]
         return issued + self._signer.seal(issued + nonces + f"{host} {port}".encode())[-TAG_BYTES:]
 
 

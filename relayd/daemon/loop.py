@@ -6,7 +6,8 @@ from time import monotonic, sleep
 import trio
 
 from relayd.core.relay import Relay
-from relayd.daemon.sockets import BATCH, Sockets
+from relayd.daemon.batch import BATCH
+from relayd.daemon.sockets import Sockets
 
 _NAP_S = 0.0025
 """For this long, datagrams may wait for a deadline or for each other: a wake-up costs as much as ten."""

@@ -7,7 +7,7 @@ import trio
 
 from relayd.bots.scrape import Scrape
 from relayd.daemon import loop
-from relayd.daemon.sockets import BATCH
+from relayd.daemon.batch import BATCH
 from relayd_protocol.address import split_address
 from tests.support import need, seat_players
 from tools import compare, flood, soak

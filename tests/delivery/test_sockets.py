@@ -1,7 +1,5 @@
 """The daemon and the client over real sockets."""
 
-import errno
-import os
 import select
 import socket
 from contextlib import closing
@@ -52,19 +50,20 @@ def test_a_reply_leaves_from_the_address_that_its_request_reached(listen):
         assert peer.recvfrom(100) == (b"pong", target)
 
 
-@pytest.mark.parametrize("code", [errno.EPERM, errno.ENOBUFS])
-def test_a_failed_send_is_counted_and_the_rest_of_the_batch_goes_out(code):
-    def refuse(data, remote):
-        raise OSError(code, os.strerror(code))
-
+@pytest.mark.parametrize("refused", [{0}, {1}, {1, 2}, {299}])
+def test_a_failed_send_is_counted_and_the_rest_of_the_batch_goes_out(refused):
     with closing(Sockets(bind(["127.0.0.1:0"]))) as sockets, socket.socket(type=socket.SOCK_DGRAM) as peer:
         peer.settimeout(30)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
         peer.sendto(b"ping", split_address(sockets.addresses[0]))
         select.select([sockets], [], [], 30)
         ((_, path),) = sockets.receive()
-        sockets.send([(b"first", path), (b"lost", (path[0], refuse)), (b"last", path)])
-        assert [peer.recv(100), peer.recv(100)] == [b"first", b"last"]
-        assert sockets.totals["send_failures"] == 1
+        # The kernel refuses a blank address before anything leaves, as it does with EPERM or ENOBUFS.
+        nowhere = path[0], (path[1][0], b"")
+        sockets.send([(b"%d" % number, nowhere if number in refused else path) for number in range(300)])
+        expected = [b"%d" % number for number in range(300) if number not in refused]
+        assert [peer.recv(100) for _ in expected] == expected
+        assert sockets.totals["send_failures"] == len(refused)
 
 
 def test_nobody_notices_a_closed_port_and_its_icmp_errors(start_relay):

@@ -36,7 +36,7 @@ def room_detail(hosted: HostedRoom) -> dict[str, Any]:
 
 def _seat(seat: SeatState, connection: Connection | None) -> dict[str, Any]:
     link = connection and {
-        "address": join_address(*connection.path[0][:2]),
+        "address": join_address(*connection.path[0]),
         "rtt_ms": connection.rtt_ms,
         "miss_rate": round(connection.miss_rate, 3),
         "records_behind": records_behind(connection),

@@ -1,0 +1,117 @@
+"""One UDP socket, read and written a batch to a system call. Python's socket module has neither call.
+
+Measured against a `recvfrom` and a `sendto` for each datagram, it saves the relay a tenth or more of its CPU.
+"""
+
+import ctypes
+import mmap
+import socket
+import struct
+from collections.abc import Iterable
+from ctypes import c_int, c_size_t, c_uint, c_void_p
+from functools import lru_cache
+from ipaddress import ip_address
+
+from relayd.core.context import Datagram, Path
+from relayd_protocol.limits import DATAGRAM_BYTES
+
+BATCH = 256
+_PATHS_KEPT = 8192
+_IP_PKTINFO = 8  # Python 3.11 has no name for it
+_libc = ctypes.CDLL(None)
+
+# A slot holds an iovec, a route and a datagram. A route is the peer's sockaddr, then the packet info.
+_NAME_BYTES, _CONTROL_BYTES = 32, socket.CMSG_SPACE(20)
+_ROUTE_BYTES = _NAME_BYTES + _CONTROL_BYTES
+_READ_BYTES = DATAGRAM_BYTES + 8
+"""More than is allowed, so that an oversized datagram shows as one."""
+_BASE = struct.Struct("P")
+_REST = struct.Struct(f"N{_ROUTE_BYTES}s{_READ_BYTES}s")
+_SLOT_BYTES = _BASE.size + _REST.size
+_DATA_AT = _SLOT_BYTES - _READ_BYTES
+_INFO_AT = _NAME_BYTES + socket.CMSG_LEN(0)
+
+
+class _MessageHeader(ctypes.Structure):
+    _fields_ = (
+        ("name", c_void_p),
+        ("name_bytes", c_uint),
+        ("iov", c_void_p),
+        ("iov_count", c_size_t),
+        ("control", c_void_p),
+        ("control_bytes", c_size_t),
+        ("flags", c_int),
+    )
+
+
+class _Message(ctypes.Structure):
+    """Linux's mmsghdr."""
+
+    _fields_ = (("header", _MessageHeader), ("size", c_uint))
+
+
+class _Slots:
+    """Memory that the kernel reads or fills, and the messages that point into it."""
+
+    def __init__(self, name_bytes: int, control_bytes: int) -> None:
+        self.memory = mmap.mmap(-1, BATCH * _SLOT_BYTES, mmap.MAP_PRIVATE)
+        self.messages = (_Message * BATCH)()
+        start = ctypes.addressof(ctypes.c_char.from_buffer(self.memory))
+        for message, at in zip(self.messages, range(0, len(self.memory), _SLOT_BYTES), strict=True):
+            _BASE.pack_into(self.memory, at, start + at + _DATA_AT)
+            _REST.pack_into(self.memory, at + _BASE.size, _READ_BYTES, b"", b"")
+            name = start + at + _DATA_AT - _ROUTE_BYTES
+            message.header = _MessageHeader(
+                name, name_bytes, start + at, 1, name + _NAME_BYTES, control_bytes
+            )
+        words = memoryview(self.messages).cast("B").cast("I")
+        self.sizes = words[_Message.size.offset // 4 :: ctypes.sizeof(_Message) // 4]
+
+
+class BatchSocket:
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = sock
+        self._ipv4 = ipv4 = sock.family == socket.AF_INET
+        control_bytes = 0
+        if ip_address(sock.getsockname()[0]).is_unspecified:
+            # Left alone, the kernel picks a reply's source by route, and a connected client would drop it.
+            option = (
+                (socket.IPPROTO_IP, _IP_PKTINFO) if ipv4 else (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO)
+            )
+            sock.setsockopt(*option, 1)
+            control_bytes = socket.CMSG_SPACE(12 if ipv4 else 20)
+        self._incoming, self._outgoing = (_Slots(16 if ipv4 else 28, control_bytes) for _ in range(2))
+        self._path = lru_cache(_PATHS_KEPT)(self._read_route)
+
+    def _read_route(self, route: bytes) -> Path:
+        host = socket.inet_ntop(self.socket.family, route[4:8] if self._ipv4 else route[8:24])
+        # Keep the local address and clear the interface, so that routing still chooses the way out.
+        interface = _INFO_AT if self._ipv4 else _INFO_AT + 16
+        return (host, int.from_bytes(route[2:4])), (
+            self,
+            route[:interface] + bytes(4) + route[interface + 4 :],
+        )
+
+    def receive(self) -> list[Datagram]:
+        slots, path = self._incoming, self._path
+        count = _libc.recvmmsg(self.socket.fileno(), slots.messages, BATCH, 0, None)
+        memory = slots.memory
+        return [
+            (memory[at : at + size], path(memory[at - _ROUTE_BYTES : at]))
+            for at, size in zip(range(_DATA_AT, count * _SLOT_BYTES, _SLOT_BYTES), slots.sizes, strict=False)
+        ]
+
+    def send(self, datagrams: Iterable[Datagram]) -> int:
+        """Sends those that are for this socket, a batch at most. Returns how many the kernel refused."""
+        slots, pack, at = self._outgoing, _REST.pack_into, _BASE.size
+        for data, (_, (owner, route)) in datagrams:
+            if owner is self:
+                pack(slots.memory, at, len(data), route, data)
+                at += _SLOT_BYTES
+        done, count, refused = 0, at // _SLOT_BYTES, 0
+        while done < count:
+            first = ctypes.byref(slots.messages, done * ctypes.sizeof(_Message))
+            sent = _libc.sendmmsg(self.socket.fileno(), first, count - done, 0)
+            refused += sent < 1
+            done += max(sent, 1)
+        return refused
