@@ -4,16 +4,15 @@ import heapq
 import resource
 import secrets
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import monotonic
+from time import monotonic, sleep
 from typing import NamedTuple
 
-import trio
-
-from relayd.bots.bot import Bot, agree, play_together
+from relayd.bots.bot import Bot, agree
 from relayd.bots.lean import LeanPlayer, LeanRoom
 from relayd.bots.scrape import Scrape
 from relayd.bots.tickets import fresh_ticket
@@ -23,7 +22,6 @@ from relayd.testing import RelayProcess
 TICK_RATE = 30
 FULL_CLIENTS = 10
 _SETTLE_S = 3.0
-_NAP_S = 0.001
 # The bench looks for the limits, and all its players come from one address.
 _UNLIMITED = {
     "RELAYD_MAX_PLAYER_TICKS": "100000000",
@@ -59,77 +57,95 @@ def run_bench(players: int, seconds: float, room_size: int) -> Figures:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with relay_with_tickets(**_UNLIMITED) as (relay, secret), ExitStack() as stack:
-        full = min(players, room_size, FULL_CLIENTS)
-        load = _Load(relay, secret, stack)
-        return trio.run(load.measure, full, (players - full) // room_size, room_size, seconds)
+        full, load = min(players, room_size, FULL_CLIENTS), _Load(relay, secret, stack)
+        for number in range((players - full) // room_size):
+            load.seat_lean_room(f"lean-{number}", room_size)
+        load.seat_bots(full)
+        load.play_for(_SETTLE_S)
+        return _measure(load, relay.admin, seconds)
+
+
+def _measure(load: "_Load", admin: str, seconds: float) -> Figures:
+    with ThreadPoolExecutor(1) as scraper:
+        before, began, frames = scraper.submit(Scrape.take, admin), monotonic(), load.frames()
+        load.play_for(seconds)
+        after, ended, frames = scraper.submit(Scrape.take, admin), monotonic(), load.frames() - frames
+        digests_agree = load.finish()
+    spent = after.result() - before.result()
+    # A relay that falls behind is not credited with the ticks that it left out.
+    sent = max(1, frames)
+    return Figures(
+        load.players,
+        round(spent["relayd_process_cpu_seconds_total"] * 1e6 / sent, 2),
+        round(spent.quantile("relayd_tick_lateness_seconds", 0.99) * 1000, 2),
+        round(min(1, frames / ((ended - began) * TICK_RATE * load.players)), 4),
+        round(min(1, spent.by_label("relayd_inputs_total")["accepted"] / sent), 4),
+        round(spent.by_label("relayd_bytes_total")["out"] / sent, 1),
+        round(after.result()["relayd_process_resident_memory_bytes"] / 2**20, 1),
+        digests_agree,
+    )
 
 
 class _Load:
+    """Every player, in one plain loop: where two cores share hardware, what this costs slows the relay."""
+
     def __init__(self, relay: RelayProcess, secret: str, stack: ExitStack) -> None:
-        self._relay = relay
+        self.players = 0
+        self._address = relay.address
         self._secret = secret
         self._stack = stack
         self._rooms: list[LeanRoom] = []
-        self._due: list[tuple[float, int]] = []
         self._bots: list[Bot] = []
+        self._turns: list[tuple[float, int, Callable[[float], float]]] = []
+        """When each is due. A turn returns when the next is."""
 
     def _tickets(self, room: str, size: int) -> list[str]:
+        self.players += size
         options = {"min_players": size, "tick_rate": TICK_RATE}
         return [fresh_ticket(self._secret, player, room=room, options=options) for player in range(size)]
 
-    async def measure(self, full: int, lean_rooms: int, room_size: int, seconds: float) -> Figures:
-        address = self._relay.address
-        for number in range(lean_rooms):
-            self._rooms.append(room := self._stack.enter_context(closing(LeanRoom(TICK_RATE))))
-            heapq.heappush(self._due, (monotonic(), number))
-            for ticket in self._tickets(f"lean-{number}", room_size):
-                room.players.append(LeanPlayer(address, ticket))
-                self._play_due_rooms()
-        self._bots = [Bot(Client(address, ticket=each), sys.maxsize) for each in self._tickets("full", full)]
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._play_lean_rooms)
-            async with trio.open_nursery() as bots:
-                bots.start_soon(play_together, self._bots)
-                await trio.sleep(_SETTLE_S)
-                before, after, due, delivered = await self._watch(seconds)
-                last_tick = max(bot.frames for bot in self._bots) + TICK_RATE // 2
-                for bot in self._bots:
-                    bot.ticks = last_tick
-            nursery.cancel_scope.cancel()
-        players, spent = full + lean_rooms * room_size, after - before
-        # A relay that falls behind is not credited with the ticks that it left out.
-        sent = max(1, delivered)
-        return Figures(
-            players,
-            round(spent["relayd_process_cpu_seconds_total"] * 1e6 / sent, 2),
-            round(spent.quantile("relayd_tick_lateness_seconds", 0.99) * 1000, 2),
-            round(min(1, delivered / (due * players)), 4),
-            round(min(1, spent.by_label("relayd_inputs_total")["accepted"] / sent), 4),
-            round(spent.by_label("relayd_bytes_total")["out"] / sent, 1),
-            round(after["relayd_process_resident_memory_bytes"] / 2**20, 1),
-            agree(self._bots),
-        )
+    def seat_lean_room(self, name: str, size: int) -> None:
+        self._rooms.append(room := self._stack.enter_context(closing(LeanRoom(TICK_RATE))))
+        heapq.heappush(self._turns, (monotonic(), len(self._turns), room.play))
+        for ticket in self._tickets(name, size):
+            room.players.append(LeanPlayer(self._address, ticket))
+            self._take_due_turns()
 
-    async def _watch(self, seconds: float) -> tuple[Scrape, Scrape, float, int]:
-        """The metrics before and after, the ticks that were due between, and the frames that came."""
-        began, frames = monotonic(), self._frames()
-        before = await trio.to_thread.run_sync(Scrape.take, self._relay.admin)
-        await trio.sleep(max(0, began + seconds - monotonic()))
-        ended, frames = monotonic(), self._frames() - frames
-        after = await trio.to_thread.run_sync(Scrape.take, self._relay.admin)
-        return before, after, (ended - began) * TICK_RATE, frames
+    def seat_bots(self, count: int) -> None:
+        for ticket in self._tickets("full", count):
+            client = self._stack.enter_context(closing(Client(self._address, ticket=ticket)))
+            self._bots.append(Bot(client, sys.maxsize))
+        heapq.heappush(self._turns, (monotonic(), len(self._turns), self._poll_bots))
 
-    def _frames(self) -> int:
+    def _poll_bots(self, now: float) -> float:
+        for bot in self._bots:
+            for frame in bot.client.poll(min(bot.ticks - bot.frames, TICK_RATE)):
+                bot.take(frame)
+            bot.error = bot.client.error
+        return now + 1 / TICK_RATE
+
+    def _take_due_turns(self) -> None:
+        turns, began = self._turns, monotonic()
+        while turns[0][0] <= began:
+            _, number, turn = turns[0]
+            heapq.heapreplace(turns, (turn(monotonic()), number, turn))
+
+    def play_for(self, seconds: float) -> None:
+        until = monotonic() + seconds
+        while (now := monotonic()) < until:
+            sleep(max(0, min(self._turns[0][0], until) - now))
+            self._take_due_turns()
+
+    def frames(self) -> int:
         lean = (player.frames for room in self._rooms for player in room.players)
         return sum(lean) + sum(bot.frames for bot in self._bots)
 
-    def _play_due_rooms(self) -> None:
-        due, began = self._due, monotonic()
-        while due and due[0][0] <= began:
-            number = due[0][1]
-            heapq.heapreplace(due, (self._rooms[number].play(monotonic()), number))
-
-    async def _play_lean_rooms(self) -> None:
-        while True:
-            self._play_due_rooms()
-            await trio.sleep(_NAP_S)
+    def finish(self) -> bool:
+        """Plays on until the bots are at one tick, and returns whether they agree there."""
+        last_tick = max(bot.frames for bot in self._bots)
+        for bot in self._bots:
+            bot.ticks = last_tick
+        while any(bot.frames < last_tick and not bot.error for bot in self._bots):
+            self.play_for(0.1)
+        self.play_for(0.5)
+        return last_tick > 0 and agree(self._bots)

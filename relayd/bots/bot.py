@@ -30,6 +30,7 @@ class Bot:
         self._drop_at = drop_at
         self._on_frame = on_frame
         self._aggregator = Aggregator()
+        self._random = Random()
 
     @property
     def frames(self) -> int:
@@ -49,27 +50,25 @@ class Bot:
             self.error = error
 
     async def _play(self, client: Client) -> None:
-        random = Random()
         async for frame in client:
-            assert client.options
-            self._check(frame)
-            self._on_frame(frame)
+            self.take(frame)
             if self.frames >= self.ticks:
                 client.report_result(f"{self.digest:08x}".encode())
                 return
-            if random.random() < CHANGES_PER_S / client.options.tick_rate:
-                client.set_input(random.randint(-1, 1), random.randint(-1, 1), random.randrange(4))
-            if frame.tick == self._drop_at and client.leader == client.player:
+            if client.options and frame.tick == self._drop_at and client.leader == client.player:
                 await trio.sleep(client.options.offline_after_s + _OFFLINE_FOR_S)
         raise RelayError(ErrorCode.ROOM_CLOSED, f"the match ended after {self.frames} of {self.ticks} ticks")
 
-    def _check(self, frame: Frame) -> None:
+    def take(self, frame: Frame) -> None:
+        """Checks the next frame, and now and then moves the controls."""
+        client, random = self.client, self._random
         for input in frame.inputs:
             self._aggregator.submit(frame.tick, input)
         if self._aggregator.advance().digest != frame.digest:
-            raise RelayError(
-                ErrorCode.DIGEST_MISMATCH, f"the inputs of tick {frame.tick} give another digest"
-            )
+            raise RelayError(ErrorCode.DIGEST_MISMATCH, f"tick {frame.tick}'s inputs give another digest")
+        self._on_frame(frame)
+        if client.options and random.random() < CHANGES_PER_S / client.options.tick_rate:
+            client.set_input(random.randint(-1, 1), random.randint(-1, 1), random.randrange(4))
 
 
 async def play_together(bots: Collection[Bot]) -> None:

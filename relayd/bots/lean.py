@@ -6,6 +6,7 @@ They trust what they receive, and read the schedule off their own clock: the rel
 import os
 import socket
 from contextlib import suppress
+from functools import lru_cache
 
 from relayd.bots.bot import CHANGES_PER_S
 from relayd_protocol import wire
@@ -20,6 +21,12 @@ from relayd_protocol.tickets import split_ticket
 
 _PATIENCE_S = 10
 _HEARTBEAT, _EVENTS = int(DownItem.HEARTBEAT), int(DownItem.EVENTS)
+
+
+@lru_cache(maxsize=8)
+def _records(body: bytes) -> list[bool]:
+    """Whether each record is a frame. A room's players get the same body, so it is parsed once."""
+    return [kind != _EVENTS for kind, _ in wire.items(body) if kind < _HEARTBEAT]
 
 
 class LeanPlayer:
@@ -53,16 +60,13 @@ class LeanPlayer:
                 data = self.socket.recv(DATAGRAM_BYTES)
             except OSError:
                 return
-            if not data.startswith(DOWN_PREFIX):
-                continue
-            _, _, self._heard, _, self.epoch_us, number, _, _ = DOWN.unpack_from(data)
-            at = DOWN.size
-            while at < len(data) - TAG_BYTES and data[at] < _HEARTBEAT:
-                number += 1
-                if number > self.records:
-                    self.records = number
-                    self.frames += data[at] != _EVENTS
-                at += 3 + (data[at + 1] << 8 | data[at + 2])
+            if data[:4] == DOWN_PREFIX:
+                _, _, self._heard, _, self.epoch_us, number, _, _ = DOWN.unpack_from(data)
+                for is_frame in _records(data[DOWN.size : -TAG_BYTES]):
+                    number += 1
+                    if number > self.records:
+                        self.records = number
+                        self.frames += is_frame
 
     def seal_input(self, tick: int, move: int, now_us: int) -> bytes:
         self._sequence = sequence = (self._sequence + 1) & U32

@@ -18,7 +18,7 @@ def command(players: int, seconds: float, room_size: int, as_json: bool) -> None
     try:
         figures = run_bench(players, seconds, room_size)
     except (RelayError, OSError) as error:
-        raise click.ClickException(f"the players could not be seated: {error}") from None
+        raise click.ClickException(f"the load failed: {error}") from None
     if as_json:
         echo_json(figures._asdict())
     else:
