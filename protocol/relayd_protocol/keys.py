@@ -10,6 +10,7 @@ from relayd_protocol.limits import TAG_BYTES
 OPEN_SECRET = bytes(32)
 """Stands in for a ticket's signature in open mode."""
 
+_CUT, _SIGNED, _TAG = slice(TAG_BYTES), slice(-TAG_BYTES), slice(-TAG_BYTES, None)
 _INNER_PAD = bytes(byte ^ 0x36 for byte in range(256))
 _OUTER_PAD = bytes(byte ^ 0x5C for byte in range(256))
 
@@ -30,14 +31,14 @@ class Signer:
         inner.update(data)
         outer = self._outer.copy()
         outer.update(inner.digest())
-        return data + outer.digest()[:TAG_BYTES]
+        return data + outer.digest()[_CUT]
 
     def verifies(self, datagram: bytes) -> bool:
         inner = self._inner.copy()
-        inner.update(datagram[:-TAG_BYTES])
+        inner.update(datagram[_SIGNED])
         outer = self._outer.copy()
         outer.update(inner.digest())
-        return compare_digest(outer.digest()[:TAG_BYTES], datagram[-TAG_BYTES:])
+        return compare_digest(outer.digest()[_CUT], datagram[_TAG])
 
 
 def hkdf(secret: bytes, salt: bytes, label: bytes) -> bytes:

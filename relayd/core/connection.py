@@ -6,9 +6,10 @@ from relayd.core.context import Path
 from relayd.core.members import Member
 from relayd.core.room.hashes import SpectatorHashes
 from relayd_protocol.codes import Role
+from relayd_protocol.datagrams import UP
 from relayd_protocol.handshake import Join
 from relayd_protocol.keys import Keys
-from relayd_protocol.limits import U32
+from relayd_protocol.limits import TAG_BYTES, U32
 from relayd_protocol.model import INPUT
 from relayd_protocol.window import ReplayWindow
 
@@ -30,8 +31,7 @@ class Connection:
         self.path = path
         self.probe: tuple[Path, bytes] | None = None
         """A new address, and the token that would prove it."""
-        self.seal = keys.down.seal
-        self.up = keys.up
+        self.up, self.down = keys.up, keys.down
 
         self.window = ReplayWindow(keys.up_sequence)
         self.credit = hosted.context.policy.datagrams_per_s
@@ -39,9 +39,10 @@ class Connection:
         self.rtt_ms = join.rtt_ms
         self.hashes = 0
         self.spectator = SpectatorHashes(member.player) if member.role is Role.SPECTATOR else None
-        self.own_input = b"" if self.spectator else member.player.to_bytes(4)
-        """How its inputs must begin."""
-        self.input_bytes = INPUT.size + hosted.options.extra_bytes
+        input_bytes = INPUT.size + hosted.options.extra_bytes
+        self.usual_shape = b"" if self.spectator else bytes([input_bytes, 1]) + member.player.to_bytes(4)
+        self.usual_bytes = UP.size + input_bytes + TAG_BYTES
+        """With the shape, it tells an UP that holds one input of this player's, and nothing else."""
 
         self.feed = hosted.spectators if self.spectator else hosted.players
         self.sequence = self.heard = keys.down_sequence

@@ -1,12 +1,12 @@
 """Sends a room's log to its connections."""
 
-from collections import deque
+from collections import defaultdict, deque
 
 from relayd.core.connection import NO_LAG, Connection
 from relayd.core.context import Datagram
 from relayd.core.room.log import RoomLog
 from relayd_protocol.datagrams import DOWN, DOWN_PREFIX
-from relayd_protocol.limits import RECORD_BYTES, U32
+from relayd_protocol.limits import RECORD_BYTES, REDUNDANCY, U32
 
 
 class Feed:
@@ -23,17 +23,12 @@ class Feed:
     def send_newest(self, heartbeat: bytes = b"") -> None:
         """One datagram each: the newest record, and as many unacknowledged ones as each asked for."""
         head = self.head
-        by_count: dict[int, list[Connection]] = {}
+        by_count: defaultdict[int, list[Connection]] = defaultdict(list)
         for connection in self.connections:
             count = head - connection.acked
-            if count > connection.redundancy:
-                count = connection.redundancy + 1
-            if count in by_count:
-                by_count[count].append(connection)
-            else:
-                by_count[count] = [connection]
+            by_count[connection.redundancy + 1 if count > connection.redundancy else count].append(connection)
         for count, connections in by_count.items():
-            first, body = self._newest(count)
+            first, body = self._newest(min(count, REDUNDANCY + 1))
             if len(body) + len(heartbeat) > RECORD_BYTES:
                 self.send(connections, head, heartbeat)
             else:
@@ -64,7 +59,7 @@ class Feed:
             header = pack(
                 DOWN_PREFIX, connection.id, sequence, lag_us, epoch_us, first, connection.hashes, lost
             )
-            post((connection.seal(header + body), connection.path))
+            post((connection.down.seal(header + body), connection.path))
 
 
 class Delay:

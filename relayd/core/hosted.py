@@ -167,4 +167,4 @@ class HostedRoom:
         head = datagrams.CLOSE.pack(
             wire.prefix(DatagramKind.CLOSE), connection.id, connection.next_sequence(), code
         )
-        self.context.outbox.append((connection.seal(head + message.encode()), connection.path))
+        self.context.outbox.append((connection.down.seal(head + message.encode()), connection.path))

@@ -11,7 +11,8 @@ from relayd.core.uplink import Uplink
 from relayd_protocol.datagrams import UP, UP_PREFIX
 from relayd_protocol.limits import DATAGRAM_BYTES, TAG_BYTES
 
-_SMALLEST_UP = UP.size + TAG_BYTES
+_PREFIX = slice(len(UP_PREFIX))
+_UP_SIZES = frozenset(range(UP.size + TAG_BYTES, DATAGRAM_BYTES + 1))
 _CHORE_GAP_S = 0.001
 _HANDSHAKES_PER_CHORE = 2
 _STARVED_S = 0.01
@@ -36,7 +37,7 @@ class Relay:
     def receive(self, datagrams: Iterable[Datagram], now: float) -> None:
         now_us, uplink = int(now * 1e6), self._uplink.receive
         for data, path in datagrams:
-            if _SMALLEST_UP <= len(data) <= DATAGRAM_BYTES and data[:4] == UP_PREFIX:
+            if data[_PREFIX] == UP_PREFIX and len(data) in _UP_SIZES:
                 dropped = uplink(data, path, now, now_us)
             else:
                 dropped = self._gate.receive(data, path, now)

@@ -1,8 +1,5 @@
 """What the relay does with an UP datagram, in the order of the spec's checks."""
 
-import struct
-from collections.abc import Callable
-from functools import lru_cache
 from itertools import islice
 
 from relayd.core.connection import Connection
@@ -13,18 +10,15 @@ from relayd_protocol import datagrams, limits, wire
 from relayd_protocol.codes import DatagramKind, Request, UpItem
 from relayd_protocol.datagrams import UP
 from relayd_protocol.errors import DecodeError
-from relayd_protocol.limits import REDUNDANCY, TAG_BYTES, U16, U32
+from relayd_protocol.limits import TAG_BYTES, U16, U32
+from relayd_protocol.model import INPUT
 
-_HEADER_BYTES = UP.size
+_SHAPE = slice(UP.size - 2, UP.size + 4)
+"""The inputs' size and count, and the first one's player."""
+_BODY = slice(UP.size, -TAG_BYTES)
 _ITEMS = 16
 """No more are read: a datagram holds 379 empty ones, which would take half a millisecond."""
 _REQUESTS = {request.number: request for request in Request}
-
-
-@lru_cache(maxsize=1024)
-def _split_inputs(size: int, count: int) -> Callable[[bytes, int], tuple[bytes, ...]]:
-    """Cuts a datagram's inputs apart in one call, which costs a third of a loop over their offsets."""
-    return struct.Struct(f"{size}s" * count).unpack_from
 
 
 class Items:
@@ -66,6 +60,26 @@ def _message(kind: int, body: bytes) -> Message:
     return Message(request)
 
 
+class _Dropped(Exception):
+    """Its text is the reason."""
+
+
+def _read_body(
+    connection: Connection, body: bytes, size: int, count: int
+) -> tuple[list[bytes], Items | None]:
+    end = size * count
+    if end > len(body) or (count and size != INPUT.size + connection.hosted.options.extra_bytes):
+        raise _Dropped("malformed")
+    inputs = [body[at : at + size] for at in range(0, end, size or 1)]
+    for encoded in inputs:
+        if connection.spectator or int.from_bytes(encoded[:4]) != connection.player:
+            raise _Dropped("foreign_input")
+    try:
+        return inputs, Items(body[end:]) if end < len(body) else None
+    except DecodeError:
+        raise _Dropped("malformed") from None
+
+
 class Uplink:
     def __init__(self, rooms: Rooms) -> None:
         self._rooms = rooms
@@ -85,38 +99,34 @@ class Uplink:
             return self._tell_unknown(data, number, sequence, path)
         if not connection.up.verifies(data):
             return "bad_tag"
-        if not connection.window.accept(sequence):
+        window = connection.window
+        if sequence == window.newest + 1:
+            window.newest = sequence
+        elif not window.accept(sequence):
             return "replayed"
-        connection.credit -= 1
-        if connection.credit < 0:
+        if not connection.credit:
             return "rate_limited"
+        connection.credit -= 1
         if acked > connection.feed.head and acked > connection.acked:
             return "bad_ack"
 
-        hosted = connection.hosted
-        end = _HEADER_BYTES + size * count
-        rest = len(data) - TAG_BYTES - end
-        if rest < 0 or (size != connection.input_bytes and count):
-            return "malformed"
-        inputs = _split_inputs(size, count)(data, _HEADER_BYTES)
-        for encoded in inputs:
-            if encoded[:4] != connection.own_input:
-                return "foreign_input"
-        try:
-            items = Items(data[end:-TAG_BYTES]) if rest else None
-        except DecodeError:
-            return "malformed"
+        if data[_SHAPE] == connection.usual_shape and len(data) == connection.usual_bytes:
+            inputs, items = [data[_BODY]], None
+        else:
+            try:
+                inputs, items = _read_body(connection, data[_BODY], size, count)
+            except _Dropped as dropped:
+                return str(dropped)
 
-        room = hosted.room
+        room = connection.hosted.room
         if acked > connection.acked:
-            connection.acked = acked
-        if (connection.sequence - heard) & U32 < (connection.sequence - connection.heard) & U32:
-            connection.heard = heard
-            connection.heard_at = room.clock
+            connection.acked, connection.heard_at = acked, room.clock
+        elif (connection.sequence - heard) & U32 < (connection.sequence - connection.heard) & U32:
+            connection.heard, connection.heard_at = heard, room.clock
         if (lag_us := now_us - sent_us) > connection.lag_us:
             connection.lag_us = lag_us
         connection.rtt_ms = rtt_ms
-        connection.redundancy = redundancy if redundancy < REDUNDANCY else REDUNDANCY
+        connection.redundancy = redundancy
         try:
             if room.state.started is not None and room.state.ended is None:
                 for encoded in inputs:
@@ -124,12 +134,12 @@ class Uplink:
                     tick += 1
             elif inputs:
                 self._context.monitor.drop("wrong_phase")
-            if path != connection.path and sequence == connection.window.newest:
+            if path != connection.path and sequence == window.newest:
                 self._consider_move(connection, path, items.proof if items else b"")
-            if items:
+            if items is not None:
                 self._take_items(connection, items, now)
         except Exception as error:
-            self._rooms.abort(hosted, error)
+            self._rooms.abort(connection.hosted, error)
         return None
 
     def _tell_unknown(self, data: bytes, number: int, sequence: int, path: Path) -> str:
@@ -148,7 +158,7 @@ class Uplink:
             connection.probe = path, self._context.random_bytes(8)
         prefix, token = wire.prefix(DatagramKind.PROBE), connection.probe[1]
         probe = datagrams.PROBE.pack(prefix, connection.id, connection.next_sequence(), token)
-        self._context.outbox.append((connection.seal(probe), path))
+        self._context.outbox.append((connection.down.seal(probe), path))
 
     def _take_items(self, connection: Connection, items: Items, now: float) -> None:
         hosted, monitor = connection.hosted, self._context.monitor

@@ -7,8 +7,8 @@ import pytest
 
 from relayd import Input
 from relayd_protocol import layouts, wire
-from relayd_protocol.codes import DatagramKind, UpItem
-from relayd_protocol.datagrams import UP, UP_PREFIX
+from relayd_protocol.codes import DatagramKind, DownItem, UpItem
+from relayd_protocol.datagrams import DOWN, UP, UP_PREFIX
 from relayd_protocol.handshake import Challenge
 from relayd_protocol.keys import OPEN_SECRET, connection_keys
 from tests.support import seat_players
@@ -90,6 +90,13 @@ def test_a_bad_datagram_is_dropped_and_counted(forger, reason, make):
     assert forger.odd_inputs == []
     assert [(seat.player, seat.online) for seat in forger.witness.roster] == [(1, True), (2, True)]
     assert forger.witness.frames[-1].input(2)
+
+
+def test_no_client_gets_more_than_eight_older_records(forger):
+    sent = []
+    forger.net.taps.append(lambda data, address, up: up or sent.append(data[DOWN.size : -16]))
+    forger.send(forger.up(redundancy=255))
+    assert max(sum(kind == DownItem.FRAME for kind, _ in wire.items(body)) for body in sent) == 9
 
 
 def test_an_item_from_a_later_release_is_skipped(forger):

@@ -7,6 +7,7 @@ from relayd.aggregator import Aggregator, Verdict
 
 MEMORY_TICKS = 256
 """An input later than this cannot be told from a copy."""
+_ACCEPTED = Verdict.ACCEPTED
 
 
 class Intake:
@@ -26,9 +27,13 @@ class Intake:
                 if player not in self._absent.get(tick, ()):
                     return None
                 self._absent[tick].remove(player)
-        elif player in held:
-            if held[player] == encoded or player in self._contested.get(tick, ()):
-                return None
+        elif player not in held:
+            # The aggregator has taken this tick from another player, so it has nothing left to check.
+            held[player] = encoded
+            return _ACCEPTED
+        elif held[player] == encoded or player in self._contested.get(tick, ()):
+            return None
+        else:
             self._contested.setdefault(tick, set()).add(player)
         return aggregator.submit_encoded(tick, player, encoded)
 
