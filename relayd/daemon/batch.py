@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from ctypes import c_int, c_size_t, c_uint, c_void_p
 from functools import lru_cache
 from ipaddress import ip_address
+from typing import NamedTuple
 
 from relayd.core.context import Datagram, Path
 from relayd_protocol.limits import DATAGRAM_BYTES
@@ -30,6 +31,23 @@ _REST = struct.Struct(f"N{_ROUTE_BYTES}s{_READ_BYTES}s")
 _SLOT_BYTES = _BASE.size + _REST.size
 _DATA_AT = _SLOT_BYTES - _READ_BYTES
 _INFO_AT = _NAME_BYTES + socket.CMSG_LEN(0)
+_PORT = slice(2, 4)
+
+
+class _Family(NamedTuple):
+    """How a sockaddr and the packet info are laid out."""
+
+    name_bytes: int
+    host: slice
+    info_option: tuple[int, int]
+    info_bytes: int
+    interface_at: int
+
+
+_FAMILIES = {
+    socket.AF_INET: _Family(16, slice(4, 8), (socket.IPPROTO_IP, _IP_PKTINFO), 12, 0),
+    socket.AF_INET6: _Family(28, slice(8, 24), (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO), 20, 16),
+}
 
 
 class _MessageHeader(ctypes.Structure):
@@ -61,9 +79,8 @@ class _Slots:
             _BASE.pack_into(self.memory, at, start + at + _DATA_AT)
             _REST.pack_into(self.memory, at + _BASE.size, _READ_BYTES, b"", b"")
             name = start + at + _DATA_AT - _ROUTE_BYTES
-            message.header = _MessageHeader(
-                name, name_bytes, start + at, 1, name + _NAME_BYTES, control_bytes
-            )
+            control = name + _NAME_BYTES
+            message.header = _MessageHeader(name, name_bytes, start + at, 1, control, control_bytes)
         words = memoryview(self.messages).cast("B").cast("I")
         self.sizes = words[_Message.size.offset // 4 :: ctypes.sizeof(_Message) // 4]
 
@@ -71,26 +88,20 @@ class _Slots:
 class BatchSocket:
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
-        self._ipv4 = ipv4 = sock.family == socket.AF_INET
+        self._family = family = _FAMILIES[sock.family]
         control_bytes = 0
         if ip_address(sock.getsockname()[0]).is_unspecified:
             # Left alone, the kernel picks a reply's source by route, and a connected client would drop it.
-            option = (
-                (socket.IPPROTO_IP, _IP_PKTINFO) if ipv4 else (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO)
-            )
-            sock.setsockopt(*option, 1)
-            control_bytes = socket.CMSG_SPACE(12 if ipv4 else 20)
-        self._incoming, self._outgoing = (_Slots(16 if ipv4 else 28, control_bytes) for _ in range(2))
+            sock.setsockopt(*family.info_option, 1)
+            control_bytes = socket.CMSG_SPACE(family.info_bytes)
+        self._incoming, self._outgoing = (_Slots(family.name_bytes, control_bytes) for _ in range(2))
         self._path = lru_cache(_PATHS_KEPT)(self._read_route)
 
     def _read_route(self, route: bytes) -> Path:
-        host = socket.inet_ntop(self.socket.family, route[4:8] if self._ipv4 else route[8:24])
+        peer = socket.inet_ntop(self.socket.family, route[self._family.host]), int.from_bytes(route[_PORT])
         # Keep the local address and clear the interface, so that routing still chooses the way out.
-        interface = _INFO_AT if self._ipv4 else _INFO_AT + 16
-        return (host, int.from_bytes(route[2:4])), (
-            self,
-            route[:interface] + bytes(4) + route[interface + 4 :],
-        )
+        at = _INFO_AT + self._family.interface_at
+        return peer, (self, route[:at] + bytes(4) + route[at + 4 :])
 
     def receive(self) -> list[Datagram]:
         slots, path = self._incoming, self._path

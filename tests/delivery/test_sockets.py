@@ -39,15 +39,29 @@ def test_a_match_over_ipv6(start_relay):
         assert play_a_little(client)[client][0].tick == 0
 
 
-@pytest.mark.parametrize("listen", ["0.0.0.0:0", "[::]:0"])
-def test_a_reply_leaves_from_the_address_that_its_request_reached(listen):
-    with closing(Sockets(bind([listen]))) as sockets, socket.socket(type=socket.SOCK_DGRAM) as peer:
-        target = "127.0.0.2", split_address(sockets.addresses[0])[1]
+@pytest.mark.parametrize(
+    ("listen", "host", "seen_as"),
+    [
+        ("0.0.0.0:0", "127.0.0.2", "127.0.0.1"),
+        ("[::]:0", "127.0.0.2", "::ffff:127.0.0.1"),
+        ("[::]:0", "::1", "::1"),
+    ],
+)
+def test_a_reply_leaves_from_the_address_that_its_request_reached(listen, host, seen_as):
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    (listener,) = bind([listen])
+    with socket.socket(family, socket.SOCK_DGRAM) as peer:
         peer.settimeout(30)
-        peer.sendto(b"ping", target)
-        select.select([sockets], [], [], 30)
-        sockets.send([(b"pong", path) for _, path in sockets.receive()])
-        assert peer.recvfrom(100) == (b"pong", target)
+        peer.connect((host, listener.getsockname()[1]))
+        peer.send(b"queued before the relay was ready, as under socket activation")
+        with closing(Sockets([listener])) as sockets:
+            sockets.send(sockets.receive())
+            peer.send(b"ping")
+            select.select([sockets], [], [], 30)
+            ((_, path),) = sockets.receive()
+            assert path[0] == (seen_as, peer.getsockname()[1])
+            sockets.send([(b"pong", path)])
+            assert b"pong" in (peer.recv(100) for _ in range(2))
 
 
 @pytest.mark.parametrize("refused", [{0}, {1}, {1, 2}, {299}])

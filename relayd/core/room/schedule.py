@@ -7,7 +7,8 @@ from relayd_protocol.limits import U32
 GRID_S = 1 / 30
 STALL_S = 0.1
 """A tick later than this moves the schedule, and the missed ones are not made up."""
-_SLOT_ORDER = (0, 8, 4, 12, 2, 10, 6, 14, 1, 9, 5, 13, 3, 11, 7, 15)
+_SLOT_ORDER = tuple(int(f"{number:05b}"[::-1], 2) for number in range(32))
+"""0, 16, 8, 24, ...: each falls in the widest gap that those before it leave."""
 _SLOT_PLAYERS = 40
 
 
