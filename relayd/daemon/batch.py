@@ -7,9 +7,8 @@ import ctypes
 import mmap
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from ctypes import c_int, c_size_t, c_uint, c_void_p
-from functools import lru_cache
 from ipaddress import ip_address
 from typing import NamedTuple
 
@@ -17,7 +16,7 @@ from relayd.core.context import Datagram, Path
 from relayd_protocol.limits import DATAGRAM_BYTES
 
 BATCH = 256
-_PATHS_KEPT = 8192
+_NEW_PATHS = 256
 _IP_PKTINFO = 8  # Python 3.11 has no name for it
 _libc = ctypes.CDLL(None)
 
@@ -85,6 +84,25 @@ class _Slots:
         self.sizes = words[_Message.size.offset // 4 :: ctypes.sizeof(_Message) // 4]
 
 
+class _Paths(dict[bytes, Path]):
+    """By route. Those in use stay, however many; the rest are forgotten as new ones come."""
+
+    def __init__(self, read_route: Callable[[bytes], Path]) -> None:
+        self._read_route = read_route
+        self._older: dict[bytes, Path] = {}
+        self._new = 0
+
+    def __missing__(self, route: bytes) -> Path:
+        if not (path := self._older.get(route)):
+            path = self._read_route(route)
+            self._new += 1
+            if self._new % _NEW_PATHS == 0:
+                self._older = self.copy()
+                self.clear()
+        self[route] = path
+        return path
+
+
 class BatchSocket:
     def __init__(self, sock: socket.socket) -> None:
         self.socket = sock
@@ -95,7 +113,7 @@ class BatchSocket:
             sock.setsockopt(*family.info_option, 1)
             control_bytes = socket.CMSG_SPACE(family.info_bytes)
         self._incoming, self._outgoing = (_Slots(family.name_bytes, control_bytes) for _ in range(2))
-        self._path = lru_cache(_PATHS_KEPT)(self._read_route)
+        self._paths = _Paths(self._read_route)
 
     def _read_route(self, route: bytes) -> Path:
         peer = socket.inet_ntop(self.socket.family, route[self._family.host]), int.from_bytes(route[_PORT])
@@ -104,11 +122,11 @@ class BatchSocket:
         return peer, (self, route[:at] + bytes(4) + route[at + 4 :])
 
     def receive(self) -> list[Datagram]:
-        slots, path = self._incoming, self._path
+        slots, paths = self._incoming, self._paths
         count = _libc.recvmmsg(self.socket.fileno(), slots.messages, BATCH, 0, None)
         memory = slots.memory
         return [
-            (memory[at : at + size], path(memory[at - _ROUTE_BYTES : at]))
+            (memory[at : at + size], paths[memory[at - _ROUTE_BYTES : at]])
             for at, size in zip(range(_DATA_AT, count * _SLOT_BYTES, _SLOT_BYTES), slots.sizes, strict=False)
         ]
 

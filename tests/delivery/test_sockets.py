@@ -2,7 +2,7 @@
 
 import select
 import socket
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -78,6 +78,17 @@ def test_a_failed_send_is_counted_and_the_rest_of_the_batch_goes_out(refused):
         expected = [b"%d" % number for number in range(300) if number not in refused]
         assert [peer.recv(100) for _ in expected] == expected
         assert sockets.totals["send_failures"] == len(refused)
+
+
+def test_each_of_many_peers_gets_its_own_reply():
+    with closing(Sockets(bind(["127.0.0.1:0"]))) as sockets, ExitStack() as stack:
+        peers = [stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(600)]
+        for number, peer in [*enumerate(peers)] * 2:
+            peer.settimeout(30)
+            peer.sendto(b"%d" % number, split_address(sockets.addresses[0]))
+            select.select([sockets], [], [], 30)
+            sockets.send(sockets.receive())
+            assert peer.recv(100) == b"%d" % number
 
 
 def test_nobody_notices_a_closed_port_and_its_icmp_errors(start_relay):
