@@ -52,8 +52,6 @@ def main(seconds: int, rounds: int, picture: Path | None) -> None:
             most = players
         elif players >= most + 500:
             break
-    for room_size in (2, 64):
-        medians(1000, seconds, room_size, rounds)
     click.echo(f"\nOne core holds {most} players on time: {most * 30} player-ticks a second.")
     if picture:
         plot(rows, picture)

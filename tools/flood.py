@@ -1,7 +1,7 @@
 """Floods a relay of its own, on loopback, while a 10-player match plays there.
 
-First garbage, then handshakes, then inputs from one seated player. Exits 1 if the match loses over 1% of its
-inputs, memory grows, or an unproven address is sent more than it sent.
+First nothing, to compare with; then garbage, handshakes, and inputs from one seated player. Exits 1 if the
+match loses over 1% of its inputs, memory grows, or an unproven address is sent more than it sent.
 """
 
 import itertools
@@ -89,6 +89,7 @@ def flood(kind: str, relay: str, ticket: str, rate: int, seconds: float) -> tupl
     """Returns the datagrams sent, and the most bytes that a source got back for each byte that it sent."""
     sources = [Source(relay, number) for number in range(_SOURCES)]
     senders: dict[str, Callable[[], Iterator[object]]] = {
+        "none": lambda: iter(()),
         "garbage": lambda: garbage(sources),
         "handshakes": lambda: handshakes(sources, ticket.rpartition(".")[0]),
         "seated": lambda: inputs(LeanPlayer(relay, ticket)),
@@ -124,7 +125,7 @@ async def _flood_a_match(relay: RelayProcess, secret: str, rate: int, seconds: f
         nursery.start_soon(play_together, [witness, *bots])
         with ProcessPoolExecutor(1, get_context("spawn")) as flooder:
             await trio.to_thread.run_sync(flooder.submit(time.sleep, 2).result)
-            for kind in ("garbage", "handshakes", "seated"):
+            for kind in ("none", "garbage", "handshakes", "seated"):
                 before = await trio.to_thread.run_sync(Scrape.take, relay.admin)
                 kept.clear()
                 flooding = flooder.submit(flood, kind, relay.address, ticket(PLAYERS), rate, seconds)

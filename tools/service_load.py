@@ -64,7 +64,8 @@ def stop(relay: RelayProcess) -> None:
 
 
 if __name__ == "__main__":
-    with TemporaryDirectory() as folder, RelayProcess(Path(folder), *sys.argv[1:]) as relay:
+    arguments = ("--max-player-ticks", "1000000", *sys.argv[1:])
+    with TemporaryDirectory() as folder, RelayProcess(Path(folder), *arguments) as relay:
         idle(relay)
         (quiet, _), (flooded, answered) = lateness_ms(relay, 0), lateness_ms(relay, SCRAPERS)
         print(f"tick lateness p99: {quiet:.2f} ms")

@@ -11,7 +11,7 @@ class Policy:
     audience: str = ""
     region: str = ""
     option_ceilings: Mapping[str, float] = field(default_factory=dict)
-    max_player_ticks: int = 60_000
+    max_player_ticks: int = 15_000
     """A second, over the seats and spectators of all rooms."""
     max_rooms: int = 2000
     handshakes_per_s: float = 50

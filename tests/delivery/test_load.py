@@ -66,7 +66,7 @@ def test_a_relay_that_is_always_late_slows_its_rooms_and_still_lets_players_in(n
 
 
 def test_a_match_outlives_each_flood_and_no_stranger_gets_more_than_it_sent():
-    garbage, handshakes, seated = flood.flood_a_match(rate=4000, seconds=2)
+    _, garbage, handshakes, seated = flood.flood_a_match(rate=4000, seconds=2)
     assert garbage.dropped["garbage"] and garbage.dropped["oversized"]
     assert handshakes.amplification > 0
     assert seated.dropped["rate_limited"]
