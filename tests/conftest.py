@@ -1,3 +1,4 @@
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -5,6 +6,9 @@ from hypothesis import settings
 
 from relayd.testing import RelayProcess, Simulator
 from tests.support import SECRET
+
+# A suite that runs in the background would pass its deafness to Ctrl-C on to the commands that it tests.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
