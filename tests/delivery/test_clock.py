@@ -52,6 +52,16 @@ def test_large_inputs_and_a_hash_for_every_tick_leave_space_for_commands():
     assert [command.data for frame in client.frames for command in frame.commands] == [bytes(128)]
 
 
+def test_a_client_that_often_wakes_late_learns_to_send_sooner(net):
+    def loop(client):
+        client.frames += client.poll()
+        client.freeze(net.random.uniform(0, 0.02))
+
+    client = play_alone(net, loop=loop)
+    net.run(20)
+    assert len(misses(client, 30)) <= 0.03 * len(client.frames)
+
+
 def test_the_lead_rises_at_once_and_falls_slowly():
     net = Simulator(1, Link(rtt_ms=60))
     client = play_alone(net)

@@ -9,6 +9,9 @@ from relayd_protocol import wire
 from relayd_protocol.codes import Phase, UpItem
 
 COPY_GAP_S = 0.003
+_HARMLESS_S = 0.0005
+_LONGEST_OVERSLEEP_S = 0.03
+_OVERSLEEP_KEPT = 0.998
 _IDLE_S = 0.1
 _BUSY_S = 0.04
 _CATCH_UP_S = 0.015
@@ -28,6 +31,7 @@ class Sender:
         self._next_tick = 0
         self._copies_at: list[float] = []
         self._input_at = math.inf
+        self._oversleep_s = 0.0
 
     @property
     def deadline(self) -> float:
@@ -42,6 +46,10 @@ class Sender:
 
     def handle_timer(self, now: float, next_call: float) -> None:
         """Sends all that is due before the game is expected to call again."""
+        if next_call == now >= self._input_at:
+            # A caller that means to wake on time, and is busy, needs that much more lead.
+            late_s = min(now - self._input_at - _HARMLESS_S, _LONGEST_OVERSLEEP_S)
+            self._oversleep_s = max(late_s, self._oversleep_s * _OVERSLEEP_KEPT)
         tick, inputs, fresh = self._inputs(now, next_call)
         if fresh:
             self._copies_at = [now + COPY_GAP_S * copy for copy in range(1, self.link.copies)]
@@ -82,7 +90,7 @@ class Sender:
             self._epoch_us, self._next_tick = link.epoch_us, 0
         base = state.tick
         base_by = link.clock.send_by(link.epoch_us, base, rate, now)
-        base_at = base_by - COPY_GAP_S * (link.copies - 1)
+        base_at = base_by - COPY_GAP_S * (link.copies - 1) - self._oversleep_s
         first = base + max(0, math.ceil((now - base_by - link.clock.slack_s) * rate))
         end = base + math.floor((next_call - base_at) * rate + 1e-6) + 1
         blind_from = (
