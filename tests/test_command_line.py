@@ -2,16 +2,39 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 
+import click
 import jwt
 import pytest
+from click.testing import CliRunner
 
+from relayd.cli import main
 from tests.support import SECRET, run_cli
 
 RELAYD = (sys.executable, "-m", "relayd")
+
+
+def groups(group=main, path=()):
+    """Each command that has subcommands: the words that lead to it, and the subcommands."""
+    context = click.Context(group)
+    commands = {name: group.get_command(context, name) for name in group.list_commands(context)}
+    yield path, commands
+    for name, command in commands.items():
+        if isinstance(command, click.Group):
+            yield from groups(command, (*path, name))
+
+
+@pytest.mark.parametrize("width", [50, 78])
+def test_help_lists_every_command_with_a_whole_sentence(width):
+    for path, commands in groups():
+        shown = "".join(CliRunner().invoke(main, [*path, "--help"], terminal_width=width).stdout.split())
+        for name, command in commands.items():
+            sentence = re.match(r"(?s).*?\.(?=\s|$)", command.help)[0]
+            assert name + "".join(sentence.split()) in shown
 
 
 @pytest.fixture

@@ -25,6 +25,14 @@ _COMMANDS = (
 )
 
 
+def _keep_summaries_whole(command: click.Command) -> None:
+    """click cuts a summary that it takes from a docstring to one line, but wraps one that it is given."""
+    command.short_help = command.get_short_help_str(limit=sys.maxsize)
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _keep_summaries_whole(subcommand)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -33,6 +41,7 @@ class _Commands(click.Group):
         if name not in _COMMANDS:
             return None
         command: click.Command = import_module(f"relayd.cli.{name.replace('-', '_')}").command
+        _keep_summaries_whole(command)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

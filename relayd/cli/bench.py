@@ -11,10 +11,13 @@ from relayd_protocol.errors import RelayError
 @click.command("bench")
 @click.option("--players", type=click.IntRange(1, 20_000), default=1000, help="Rounded down to whole rooms.")
 @click.option("--seconds", type=click.FloatRange(1, 3600), default=10, help="Measured once all are playing.")
-@click.option("--room-size", type=click.IntRange(1, limits.PLAYERS), default=10)
+@click.option("--room-size", type=click.IntRange(1, limits.PLAYERS), default=10, help="Players in each room.")
 @json_option
 def command(players: int, seconds: float, room_size: int, as_json: bool) -> None:
-    """Start a relay, load it at 30 Hz from this process, and report what it cost."""
+    """Measure what a relay costs under load.
+
+    It starts a relay of its own, and loads it at 30 Hz from this process.
+    """
     try:
         figures = run_bench(players, seconds, room_size)
     except (RelayError, OSError) as error:

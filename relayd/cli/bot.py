@@ -23,10 +23,16 @@ QUICK_OFFLINE = {"offline_after_s": 1}
 @click.command("bot")
 @click.argument("relay", metavar="ADDRESS", type=address)
 @click.option("--room", help="Without it, the bots quick-join.")
-@click.option("--players", type=click.IntRange(1, limits.PLAYERS), default=2)
-@click.option("--ticks", type=click.IntRange(1), default=300)
-@click.option("--first-player", type=click.IntRange(0, limits.U32), default=1, help="The others follow it.")
-@click.option("--options", type=json.loads, metavar="JSON", default="{}", help="If the bots create the room.")
+@click.option("--players", type=click.IntRange(1, limits.PLAYERS), default=2, help="How many bots play.")
+@click.option("--ticks", type=click.IntRange(1), default=300, help="How long they play.")
+@click.option("--first-player", type=click.IntRange(0, limits.U32), default=1, help="The first bot's id.")
+@click.option(
+    "--options",
+    type=json.loads,
+    metavar="JSON",
+    default="{}",
+    help="The room's options, if the bots create it.",
+)
 @click.option("--secret-file", "key", type=secret, metavar="FILE", help="For a relay that needs tickets.")
 @click.option("--audience", help="The relay's --audience.")
 @click.option("--drop", is_flag=True, help="The leader goes offline a quarter of the way in, and returns.")
@@ -43,7 +49,10 @@ def command(
     drop: bool,
     as_json: bool,
 ) -> None:
-    """Play scripted players against a relay, and check every digest."""
+    """Play a match with bots on a running relay.
+
+    ADDRESS is the relay's HOST:PORT. Each bot checks the digest of every frame.
+    """
 
     def connect(player: int) -> Client:
         if key:

@@ -12,13 +12,16 @@ from relayd.testing import Link, LossyProxy, RelayProcess
 
 
 @click.command("demo")
-@click.option("--players", type=click.IntRange(2, 16), default=4)
-@click.option("--ticks", type=click.IntRange(1), default=180)
+@click.option("--players", type=click.IntRange(2, 16), default=4, help="How many bots play.")
+@click.option("--ticks", type=click.IntRange(1), default=180, help="The length of the match.")
 @click.option("--loss", type=click.FloatRange(0, 0.5), default=0.1, help="Share of datagrams lost each way.")
 @click.option("--rtt-ms", type=click.FloatRange(0, 500), default=80, help="The link's round trip.")
 @json_option
 def command(players: int, ticks: int, loss: float, rtt_ms: float, as_json: bool) -> None:
-    """Start a relay, and play a match between bots over a bad link."""
+    """Watch bots play a match over a bad link.
+
+    It starts a relay of its own, and leaves no file behind.
+    """
     link = Link(rtt_ms=rtt_ms, jitter_ms=rtt_ms / 8, loss=loss, duplicate=0.01)
     options = {"min_players": players} | QUICK_OFFLINE
     with (

@@ -35,7 +35,9 @@ class _Side:
 @click.option("--room", metavar="ID", help="The room or match to take from a capture that holds several.")
 @json_option
 def command(a: Path, b: Path, room: str | None, as_json: bool) -> None:
-    """Find the first tick where two journals or captures differ in inputs, events or commands.
+    """Find the first tick where two journals or captures differ.
+
+    It compares inputs, events and commands.
 
     Exit status: 0, they are the same; 1, they differ or one is damaged; 2, one cannot be read at all.
     """

@@ -36,7 +36,9 @@ from relayd.inspection.summary import outcome_json
 def command(
     file: Path, room: str | None, send_to: str | None, speed: float | None, key: str | None, as_json: bool
 ) -> None:
-    """Put a journal's or a capture's inputs through the aggregator again, or into a live relay.
+    """Replay a journal or a capture, and check its digests.
+
+    The recorded inputs go through the aggregator again or, with --send-to, into a live relay.
 
     Exit status: 0, every digest matches the recorded one; 1, one does not; 2, the file cannot be used.
     """
