@@ -1,6 +1,7 @@
 """State hashes."""
 
 from relayd import Desync, StateHash
+from tests.rooms.raw import RawMember
 from tests.rooms.support import assert_playing, notices, start_match, watch
 
 
@@ -52,6 +53,28 @@ def test_a_majority_is_of_the_seats_and_not_of_those_who_reported(net):
     report(second, [0])
     report(third, [0], astray_from=0)
     assert finish(net, first).desyncs == (Desync(0, None, ()),)
+
+
+def test_one_who_reported_and_left_still_counts_against_a_majority(net):
+    first, second, third, fourth = played(net, 4)
+    report(fourth, [5], astray_from=0)
+    net.run(seconds=0.5)
+    fourth.leave()
+    for client in (first, second):
+        report(client, [5])
+    net.run(seconds=0.5)
+    report(third, [5], astray_from=0)
+    assert finish(net, first).desyncs == (Desync(tick=5, last_good_tick=None, players=()),)
+
+
+def test_a_player_cannot_take_a_hash_back(net):
+    first, second = played(net, 2, late_join=True, max_players=3)
+    third = RawMember(net, player=3)
+    third.report_hashes((5, 0xBAD), (5, 5000))
+    net.run(seconds=0.5)
+    report(first, [5])
+    report(second, [5])
+    assert finish(net, first).desyncs == (Desync(tick=5, last_good_tick=None, players=(3,)),)
 
 
 def test_a_tick_that_lacks_a_majority_is_judged_when_its_60_s_are_over(net):

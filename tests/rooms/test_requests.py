@@ -79,6 +79,12 @@ def test_the_leader_may_do_only_what_leader_can_lists(net):
     net.run_until(lambda: second.error)
 
 
+def test_the_leader_cannot_start_a_room_that_waits_for_all_to_be_ready(net):
+    leader, _ = seat_players(net, 2, start="ready")
+    leader.start()
+    assert (refusals(net, leader), leader.state) == (["INVALID_PHASE"], "lobby")
+
+
 def test_a_kick_must_name_another_seated_player(net):
     first, _ = start_match(net)
     first.kick(1)

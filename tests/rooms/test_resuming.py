@@ -107,6 +107,19 @@ def test_the_older_client_is_replaced_and_cannot_win_the_seat_back(net):
     assert (older.error.code, newer.stats().resumes) == ("REPLACED", 0)
 
 
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_restart_remembers_which_client_holds_the_seat(net, ending):
+    first, older = start_match(net)
+    net.unplug(older)
+    newer = settled(net, net.connect(resume=older.resume_token))
+    getattr(net.relay, ending)()
+    net.relay.start()
+    net.plug(older)
+    net.run(seconds=3)
+    assert (older.error and older.error.code, newer.error) == ("REPLACED", None)
+    assert_playing(net, first, newer)
+
+
 def test_a_fresh_ticket_retakes_the_seat_and_voids_the_token():
     net = Simulator(secret=SECRET)
     first, older = (settled(net, net.connect(ticket=net.ticket(player, room="room"))) for player in (1, 2))

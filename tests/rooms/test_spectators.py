@@ -2,6 +2,8 @@
 
 import pytest
 
+from relayd import Role
+from tests.rooms.raw import RawMember
 from tests.rooms.support import assert_one_log, assert_playing, events, join, seated, start_match, watch
 from tests.support import seat_players
 from tools.catch_up import mean_relay_bytes
@@ -59,6 +61,32 @@ def test_a_spectator_gets_nothing_newer_than_the_delay(net, restart):
         net.run(seconds=1)
         if len(had) >= 10:
             assert had[-10] - 20 <= len(spectator.frames) + spectator.frames_behind <= had[-10] + 1
+
+
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_restart_shows_a_spectator_nothing_early(net, ending):
+    first, _ = start_match(net, spectator_delay_s=5)
+    net.run(seconds=2)
+    old_enough_in_the_end = len(first.frames)
+    net.run(seconds=3)
+    getattr(net.relay, ending)()
+    net.relay.start()
+    spectator = net.connect(room="room", role="spectator")
+    net.run(seconds=2)
+    assert 0 < len(spectator.frames) + spectator.frames_behind <= old_enough_in_the_end + 1
+
+
+def test_a_spectator_who_asks_for_records_inside_the_delay_does_not_get_them(net):
+    start_match(net, spectator_delay_s=5)
+    net.run(seconds=7)
+    spectator = RawMember(net, role=Role.SPECTATOR)
+    net.run(seconds=0.5)
+    newest_sent_unasked = max(spectator.records_received())
+    spectator.ask_for(first=0, count=1000)
+    net.run(seconds=0.5)
+    received = spectator.records_received()
+    assert received >= set(range(newest_sent_unasked))
+    assert max(received) <= newest_sent_unasked + 16  # half a second's more
 
 
 def test_a_delayed_spectator_sees_the_end_after_the_players_have_gone(net):
