@@ -21,7 +21,7 @@ from relayd.testing import RelayProcess
 
 TICK_RATE = 30
 FULL_CLIENTS = 10
-_SETTLE_S = 3.0
+_WARM_UP_S = 3.0
 # The bench looks for the limits, and all its players come from one address.
 _UNLIMITED = {
     "RELAYD_MAX_PLAYER_TICKS": "100000000",
@@ -61,7 +61,7 @@ def run_bench(players: int, seconds: float, room_size: int) -> Figures:
         for number in range((players - full) // room_size):
             load.seat_lean_room(f"lean-{number}", room_size)
         load.seat_bots(full)
-        load.play_for(_SETTLE_S)
+        load.play_for(_WARM_UP_S)
         return _measure(load, relay.admin, seconds)
 
 

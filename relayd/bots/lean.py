@@ -7,17 +7,20 @@ import os
 import socket
 from contextlib import suppress
 from functools import lru_cache
+from time import monotonic
 
 from relayd.bots.bot import CHANGES_PER_S
+from relayd.client.core.connection import Connection
+from relayd.client.core.credentials import read_credentials
+from relayd.client.core.handshake import REPEAT_S
+from relayd.client.core.joining import Joining
+from relayd.client.core.network import Network
 from relayd_protocol import wire
 from relayd_protocol.address import split_address
-from relayd_protocol.codes import DatagramKind, DownItem, Method
+from relayd_protocol.codes import DownItem
 from relayd_protocol.datagrams import DOWN, DOWN_PREFIX, UP, UP_PREFIX
-from relayd_protocol.handshake import Challenge, Join, Welcome, decode_refusal, encode_hello
-from relayd_protocol.keys import connection_keys
 from relayd_protocol.limits import DATAGRAM_BYTES, NONCE_BYTES, TAG_BYTES, U32
 from relayd_protocol.model import INPUT
-from relayd_protocol.tickets import split_ticket
 
 _PATIENCE_S = 10
 _HEARTBEAT, _EVENTS = int(DownItem.HEARTBEAT), int(DownItem.EVENTS)
@@ -31,27 +34,26 @@ def _records(body: bytes) -> list[bool]:
 
 class LeanPlayer:
     def __init__(self, address: str, ticket: str) -> None:
-        """Blocks until it is seated. Raises RelayError if it is refused, and OSError if nobody answers."""
+        """Blocks until it is seated. Raises RelayError if it is not, and OSError if nothing listens."""
         self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.socket.connect(split_address(address))
-        self.socket.settimeout(_PATIENCE_S)
-        unsigned, secret = split_ticket(ticket)
-        challenge = Challenge.decode(self._ask(encode_hello(os.urandom(NONCE_BYTES))))
-        keys = connection_keys(secret, challenge.client_nonce, challenge.server_nonce)
-        join = Join(os.urandom(NONCE_BYTES), Method.TICKET, ticket=unsigned)
-        welcome = Welcome.decode(self._ask(keys.up.seal(join.encode(challenge))))
+        connection = self._join(address, ticket)
         self.socket.setblocking(False)
-        self.player = welcome.player
+        self.player = connection.welcome.player
         self.records = self.frames = self.epoch_us = 0
-        self._connection, self._seal = welcome.connection, keys.up.seal
-        self._sequence, self._heard = keys.up_sequence, keys.down_sequence
+        self._connection, self._seal = connection.welcome.connection, connection.keys.up.seal
+        self._sequence, self._heard = connection.keys.up_sequence, connection.keys.down_sequence
 
-    def _ask(self, datagram: bytes) -> bytes:
-        self.socket.send(datagram)
-        answer = self.socket.recv(DATAGRAM_BYTES)
-        if answer.startswith(wire.prefix(DatagramKind.REFUSED)):
-            raise decode_refusal(answer)
-        return answer
+    def _join(self, address: str, ticket: str) -> Connection:
+        network = Network(os.urandom, lambda data, _: self.socket.send(data))
+        credentials = read_credentials(os.urandom(NONCE_BYTES), address, ticket=ticket)
+        joining = Joining(network, credentials, _PATIENCE_S)
+        self.socket.settimeout(REPEAT_S)
+        while not joining.connection:
+            joining.handle_timer(monotonic())
+            with suppress(TimeoutError):
+                joining.receive(self.socket.recv(DATAGRAM_BYTES), address, monotonic())
+        return joining.connection
 
     def read(self, up_to: float) -> None:
         """Reads until it has that many records, or its socket is empty. What was lost is skipped."""

@@ -5,19 +5,20 @@ from typing import Any, Self
 
 from relayd.client.core.credentials import read_credentials
 from relayd.client.core.session import Session
-from relayd.client.core.views import Notice, State
+from relayd.client.core.views import ClientStats, Notice, RosterEntry, State
 from relayd.client.driver import Driver
 from relayd.client.status import Status
 from relayd.client.transport import Transport, UdpTransport
 from relayd_protocol import limits
 from relayd_protocol.codes import ErrorCode, Request, Role
 from relayd_protocol.errors import RelayError, UsageError, check_int, invalid
-from relayd_protocol.model import Frame, Input
+from relayd_protocol.model import Frame, Input, Match, Result
+from relayd_protocol.options import Options
 
 _LEAVING_STEP_S = 0.005
 
 
-class Client(Status):
+class Client:
     """A place in a room on a relay. It has no thread: all network work happens in `poll` and `pump`.
 
     A wrong argument raises UsageError. Whatever else ends the stay closes the client and sets `error`.
@@ -39,7 +40,9 @@ class Client(Status):
     ) -> None:
         transport = transport or UdpTransport()
         session = Session(transport.random_bytes, check_int("from_tick", from_tick, 0, limits.U64))
-        super().__init__(Driver(transport, session))
+        self._session, self._replica = session, session.replica
+        self._driver = Driver(transport, session)
+        self._status = Status(self._driver)
         try:
             credentials = read_credentials(
                 transport.random_bytes(16),
@@ -66,7 +69,7 @@ class Client(Status):
         """Does the network work that is due, and returns the next frames. It never blocks."""
         check_int("max_frames", max_frames, 0, limits.U64)
         self.pump()
-        return self._replica.take_frames(max_frames, paced, self._driver.pumped_at)
+        return self._replica.hand_out(max_frames, paced, self._driver.pumped_at)
 
     def pump(self) -> None:
         """The network work alone, for a loading screen."""
@@ -78,6 +81,70 @@ class Client(Status):
         notices = list(self._replica.notices)
         self._replica.notices.clear()
         return notices
+
+    # What the client knows
+
+    @property
+    def state(self) -> State:
+        return self._status.state
+
+    @property
+    def error(self) -> RelayError | None:
+        """Why the client closed by itself."""
+        return self._status.error
+
+    @property
+    def result(self) -> Result | None:
+        """Set once the match has ended and `poll` has returned its last frame."""
+        return self._status.result
+
+    @property
+    def match(self) -> Match | None:
+        return self._replica.playback.match
+
+    @property
+    def options(self) -> Options | None:
+        """The room's options, known from the lobby on."""
+        return self._replica.state.options if self._replica.state.opened else None
+
+    @property
+    def room(self) -> str | None:
+        return self._replica.welcome.room if self._replica.welcome else None
+
+    @property
+    def player(self) -> int | None:
+        return self._replica.welcome.player if self._replica.welcome else None
+
+    @property
+    def role(self) -> Role | None:
+        return self._replica.welcome.role if self._replica.welcome else None
+
+    @property
+    def leader(self) -> int | None:
+        return self._replica.state.leader
+
+    @property
+    def roster(self) -> tuple[RosterEntry, ...]:
+        """The seats in join order, each with its link's quality."""
+        return self._replica.roster()
+
+    @property
+    def resume_token(self) -> str | None:
+        """Retakes this seat from a new client. Keep it as secret as a password."""
+        return self._session.token.encode() if self._session.token else None
+
+    @property
+    def frames_behind(self) -> int:
+        """Frames that the relay has committed and `poll` has not returned yet."""
+        return self._replica.frames_behind
+
+    @property
+    def alpha(self) -> float:
+        """After a paced poll, how far the time is from the last frame to the next, from 0 to 1."""
+        return self._replica.pacer.alpha
+
+    def stats(self) -> ClientStats:
+        return self._status.stats()
 
     # Inputs
 
@@ -121,10 +188,7 @@ class Client(Status):
         self._check_not_closed()
         check_int("tick", tick, 0, limits.U64)
         check_int("value", value, 0, limits.U64)
-        state = self._replica.state
-        age = state.tick + self._replica.records_behind - tick
-        if age <= limits.HASH_WINDOW_S * state.options.tick_rate and not state.ended:
-            self._replica.outbox.report_hash(tick, value)
+        self._replica.report_hash(tick, value)
 
     def ready(self) -> None:
         self._request(Request.READY)
@@ -153,20 +217,16 @@ class Client(Status):
         self._request(Request.END)
 
     def _request(self, request: Request, target: int | None = None) -> None:
-        if self._may_send(request):
-            self._replica.outbox.request(request, target)
+        self._check_usable()
+        self._replica.send(request, target=target)
 
     def _send(self, request: Request, data: bytes) -> None:
         if not isinstance(data, bytes | bytearray):
             raise invalid(f"data must be bytes, not {type(data).__name__}")
         if len(data) > limits.COMMAND_BYTES:
             raise invalid(f"data has {len(data)} bytes, and the limit is {limits.COMMAND_BYTES}")
-        if self._may_send(request):
-            self._replica.outbox.send(request, bytes(data))
-
-    def _may_send(self, request: Request) -> bool:
         self._check_usable()
-        return self._replica.may_send(request)
+        self._replica.send(request, bytes(data))
 
     # Ending
 

@@ -25,16 +25,16 @@ class Driver:
         now = transport.now()
         gap_s, self.pumped_at = min(now - self.pumped_at, _LONGEST_POLL_GAP_S), now
         self._poll_gap_s = 0.0 if self.punctual else max(gap_s, self._poll_gap_s - _POLL_GAP_EASE * gap_s)
-        for data, address in transport.receive():
+        for data, path in transport.receive():
             traffic["datagrams_received"] += 1
             traffic["bytes_received"] += len(data)
-            session.receive(data, address, now)
+            session.receive(data, path, now)
         session.handle_timer(now, now + self._poll_gap_s)
-        for data, address in session.datagrams:
+        for data, path in session.outgoing:
             traffic["datagrams_sent"] += 1
             traffic["bytes_sent"] += len(data)
-            transport.send(data, address)
-        session.datagrams.clear()
+            transport.send(data, path)
+        session.outgoing.clear()
         if not session.active:
             transport.close()
 

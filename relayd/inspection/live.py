@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 
+from relayd.client.core.connection import UP_BODY_BYTES
 from relayd.client.core.credentials import read_credentials
-from relayd.client.core.link import UP_BODY_BYTES
 from relayd.client.core.session import Session
 from relayd.client.driver import Driver
 from relayd.client.transport import UdpTransport
@@ -60,14 +60,16 @@ class _Puppet(Driver):
 
     def send_inputs(self, frames: Sequence[Frame]) -> None:
         """A datagram's inputs are for consecutive ticks, so each gap in them starts another."""
-        link, acked, transport = self.session.link, self.replica.inbox.acked, self.transport
+        connection, acked, transport = self.session.connection, self.replica.inbox.acked, self.transport
         own = ((frame.tick, frame.input(self.player)) for frame in frames)
         for _, group in groupby(own, lambda pair: pair[1] is None):
             run = [(tick, each.encode()) for tick, each in group if each]
-            while link and run:
+            while connection and run:
                 fitting = UP_BODY_BYTES // len(run[0][1])
                 inputs = [encoded for _, encoded in run[:fitting]]
-                transport.send(link.seal_up(acked, run[0][0], inputs, b"", transport.now()), link.address)
+                transport.send(
+                    connection.seal_up(acked, run[0][0], inputs, b"", transport.now()), connection.path
+                )
                 del run[:fitting]
 
 
@@ -128,14 +130,14 @@ class LiveReplay:
         ahead = self._ahead
         ahead.extend(islice(frames, _WINDOW_S * self._tick_rate))
         for puppet in self._puppets.values():
-            puppet.replica.outbox.request(Request.LOADED, None)
+            puppet.replica.send(Request.LOADED)
         while ahead:
             self._pump_until(lambda: live)
             played, recorded = live.popleft(), ahead.popleft()
             ahead.extend(islice(frames, 1))
             for command in recorded.commands:
                 if sender := self._puppets.get(command.player):
-                    sender.replica.outbox.send(Request.COMMAND, command.data)
+                    sender.replica.send(Request.COMMAND, command.data)
             if played.digest != recorded.digest:
                 outcome.fail("the live frame has other inputs", played.tick)
             outcome.stats = Stats(
@@ -145,8 +147,8 @@ class LiveReplay:
 
     def _end(self, first: _Puppet) -> None:
         state, puppets = first.replica.state, self._puppets
-        self._pump_until(lambda: not any(each.replica.outbox.messages for each in puppets.values()))
-        puppets.get(state.leader or 0, first).replica.outbox.request(Request.END, None)
+        self._pump_until(lambda: not any(each.replica.messages for each in puppets.values()))
+        puppets.get(state.leader or 0, first).replica.send(Request.END)
         self._pump_until(lambda: state.ended)
         if ended := state.ended:
             self.outcome.stats = replace(

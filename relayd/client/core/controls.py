@@ -43,8 +43,8 @@ class Controls:
             self.inputs_sent += 1
         return self.sent[tick]
 
-    def settle(self, tick: int, committed: list[bytes]) -> bool:
-        """Takes in a frame, and returns whether an input that was sent for it is missing."""
+    def take_frame(self, tick: int, committed: list[bytes]) -> bool:
+        """Returns whether an input was sent for the tick and is missing from its frame."""
         sent, pressed = self.sent.pop(tick, None), self._pressed.pop(tick, None)
         if sent is None or sent in committed:
             return False

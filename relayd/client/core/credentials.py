@@ -1,8 +1,9 @@
-"""Turns the arguments of `Client` into the first JOIN."""
+"""What a client asks for, where, and the secret that backs it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 from relayd_protocol import limits
 from relayd_protocol.address import split_address
@@ -11,6 +12,7 @@ from relayd_protocol.errors import check_int, check_text, invalid
 from relayd_protocol.handshake import Challenge, Join, ResumeToken
 from relayd_protocol.keys import OPEN_SECRET, resume_key
 from relayd_protocol.options import check_options
+from relayd_protocol.state import RoomState
 from relayd_protocol.tickets import split_ticket
 
 _BLANK = Challenge(bytes(16), bytes(16), bytes(20))
@@ -25,18 +27,34 @@ class Credentials:
     member: bytes
     resume_key: bytes = field(repr=False)
 
+    def token_at(self, node: str) -> ResumeToken:
+        return ResumeToken(self.member, self.resume_key, node)
+
+    def auto_resume(self, node: str, state: RoomState, rtt_s: float) -> Self:
+        """With which this same client takes its seat again."""
+        join = Join(
+            self.join.instance,
+            Method.AUTO_RESUME,
+            self.member,
+            rtt_ms=math.ceil(rtt_s * 1000) or 1,
+            records=state.records,
+            digest=state.digest,
+            checksum=state.checksum,
+        )
+        return replace(self, addresses=[node], join=join, secret=self.resume_key)
+
 
 def read_credentials(
     instance: bytes,
     address: str,
     *,
-    room: str | None,
-    player: int | None,
-    options: Mapping[str, Any] | None,
-    ticket: str | None,
-    resume: str | None,
-    create: bool | None,
-    role: str,
+    room: str | None = None,
+    player: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    ticket: str | None = None,
+    resume: str | None = None,
+    create: bool | None = None,
+    role: str = "player",
 ) -> Credentials:
     """Raises UsageError for a wrong argument, and RelayError for a ticket or token that cannot be read."""
     split_address(address)

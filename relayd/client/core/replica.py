@@ -3,13 +3,15 @@
 from collections import deque
 
 from relayd.client.core.controls import Controls
+from relayd.client.core.hashes import HashQueue
 from relayd.client.core.inbox import Inbox
-from relayd.client.core.outbox import Outbox
+from relayd.client.core.messages import MessageQueue
 from relayd.client.core.pacer import Pacer
 from relayd.client.core.views import InputMissed, Notice, RequestRefused, RosterEntry
 from relayd_protocol.codes import ErrorCode, Request, Role
 from relayd_protocol.events import Answer, LogEvent, Piece
 from relayd_protocol.handshake import Welcome
+from relayd_protocol.limits import HASH_WINDOW_S
 from relayd_protocol.model import Command, Desync, Event, Frame
 from relayd_protocol.playback import Playback
 from relayd_protocol.state import SeatState
@@ -22,15 +24,17 @@ _RECORDS_PER_CALL = 256
 class Replica:
     def __init__(self, from_tick: int) -> None:
         self.inbox = Inbox()
-        self.outbox = Outbox()
+        self.messages = MessageQueue()
+        self.hashes = HashQueue()
         self.controls = Controls()
-        self.playback = Playback(from_tick=from_tick, listener=self._hear)
+        self.playback = Playback(from_tick=from_tick, listener=self._take_event)
         self.state = self.playback.state
         self.pacer = Pacer()
         self.frames: deque[Frame] = deque()
         self.notices: deque[Notice] = deque(maxlen=QUEUED_NOTICES)
         self.welcome: Welcome | None = None
-        self.links: dict[int, tuple[int, float, int]] = {}
+        self.quality: dict[int, tuple[int, float, int]] = {}
+        """Each connected player's round trip, miss rate and frames behind, from the last heartbeat."""
         self._from_tick = from_tick
 
     @property
@@ -39,6 +43,12 @@ class Replica:
         welcome = self.welcome
         seat = self.state.seats.get(welcome.player) if welcome and welcome.role is Role.PLAYER else None
         return seat if welcome and seat and seat.number == welcome.seat else None
+
+    @property
+    def entered(self) -> bool:
+        """Whether the log has come to this client's own arrival in the room."""
+        spectating = self.welcome and self.welcome.role is Role.SPECTATOR
+        return bool(self.state.opened if spectating else self.seat)
 
     @property
     def records_behind(self) -> int:
@@ -53,12 +63,34 @@ class Replica:
     def roster(self) -> tuple[RosterEntry, ...]:
         return tuple(
             RosterEntry(
-                seat.player, seat.data, seat.online, seat.ready, seat.loaded, *self.links.get(seat.player, ())
+                seat.player,
+                seat.data,
+                seat.online,
+                seat.ready,
+                seat.loaded,
+                *self.quality.get(seat.player, ()),
             )
             for seat in self.state.seats.values()
         )
 
-    def may_send(self, request: Request) -> bool:
+    def send(self, request: Request, data: bytes | None = None, target: int | None = None) -> None:
+        """Queues a command or a report with its data, or a request with its target if it has one."""
+        if not self._admits(request):
+            return
+        if data is None:
+            self.messages.add_request(request, target)
+        else:
+            self.messages.add_pieces(request, data)
+        if request in (Request.REPORT, Request.END):
+            self.hashes.note_ending()
+
+    def report_hash(self, tick: int, value: int) -> None:
+        """A hash that the relay would find too old, as while catching up, is not sent."""
+        age = self.state.tick + self.records_behind - tick
+        if age <= HASH_WINDOW_S * self.state.options.tick_rate and not self.state.ended:
+            self.hashes.add(tick, value)
+
+    def _admits(self, request: Request) -> bool:
         """Refuses, as the relay would, what a spectator or anyone after the end asks for."""
         spectating = self.welcome and self.welcome.role is Role.SPECTATOR
         if spectating or self.state.ended:
@@ -66,15 +98,16 @@ class Replica:
             self.notices.append(RequestRefused(request, code))
         return not (spectating or self.state.ended)
 
-    def connected(self, welcome: Welcome) -> None:
+    def take_welcome(self, welcome: Welcome) -> None:
         # A crash can cut a new seat's JOINED off the log, and the seat then comes back under another number.
         if not self.welcome or self.welcome.seat != welcome.seat:
-            self.outbox.first_message = welcome.messages
+            self.messages.first = welcome.messages
         self.welcome = welcome
         self.inbox.restart(self.state.records)
-        self.outbox.connected()
-        while welcome.role is Role.SPECTATOR and self.outbox.messages:
-            self.may_send(Request.from_number(self.outbox.messages.popleft()[0]))
+        self.hashes.recount()
+        if welcome.role is Role.SPECTATOR:
+            for request in self.messages.drop_all():
+                self.notices.append(RequestRefused(request, ErrorCode.INVALID_PAYLOAD))
 
     def read(self) -> None:
         state = self.state
@@ -82,19 +115,19 @@ class Replica:
             tick = state.tick
             if frame := self.playback.read(*self.inbox.records.pop(state.records)):
                 self.frames.append(frame)
-            if state.tick > tick and self.controls.settle(tick, state.inputs):
+            if state.tick > tick and self.controls.take_frame(tick, state.inputs):
                 self.notices.append(InputMissed(tick))
 
-    def take_frames(self, most: int, paced: bool, now: float) -> list[Frame]:
+    def hand_out(self, most: int, paced: bool, now: float) -> list[Frame]:
         frames, state = self.frames, self.state
         if paced:
             most = self.pacer.take(state.tick - len(frames), len(frames), most, now, state.options.tick_rate)
         return [frames.popleft() for _ in range(min(len(frames), most))]
 
-    def _hear(self, event: LogEvent | Command) -> None:
+    def _take_event(self, event: LogEvent | Command) -> None:
         if isinstance(event, Event | Desync | Command):
             self.notices.append(event)
         elif isinstance(event, Piece | Answer) and (seat := self.seat) and seat.player == event.player:
-            ours = self.outbox.message_logged(seat.messages - 1)
+            ours = self.messages.acknowledge(seat.messages - 1)
             if ours and isinstance(event, Answer) and event.code:
                 self.notices.append(RequestRefused(event.request, event.code))

@@ -1,9 +1,9 @@
 """Decides when an UP datagram goes, and what it carries."""
 
 import math
-from collections.abc import Callable
 
-from relayd.client.core.link import UP_BODY_BYTES, Link
+from relayd.client.core.connection import UP_BODY_BYTES, Connection
+from relayd.client.core.network import Network
 from relayd.client.core.replica import Replica
 from relayd_protocol import wire
 from relayd_protocol.codes import Phase, UpItem
@@ -22,11 +22,11 @@ _BLIND_S = 0.5
 
 
 class Sender:
-    def __init__(self, link: Link, replica: Replica, send: Callable[[bytes, str], None]) -> None:
-        self.link = link
+    def __init__(self, network: Network, connection: Connection, replica: Replica) -> None:
+        self.connection = connection
         self.leaving = False
         self._replica = replica
-        self._send = send
+        self._network = network
         self._epoch_us = 0
         self._next_tick = 0
         self._copies_at: list[float] = []
@@ -38,11 +38,11 @@ class Sender:
         return min(self._input_at, self._routine_at(), *self._copies_at)
 
     def _routine_at(self) -> float:
-        inbox, outbox = self._replica.inbox, self._replica.outbox
-        if inbox.acked < inbox.head or self.link.proof:
-            return self.link.sent_at + _CATCH_UP_S
-        busy = outbox.messages or outbox.hashes or self.leaving or not self.link.clock.known
-        return self.link.sent_at + (_BUSY_S if busy else _IDLE_S)
+        replica, inbox = self._replica, self._replica.inbox
+        if inbox.acked < inbox.head or self.connection.proof:
+            return self.connection.sent_at + _CATCH_UP_S
+        busy = replica.messages or replica.hashes or self.leaving or not self.connection.clock.known
+        return self.connection.sent_at + (_BUSY_S if busy else _IDLE_S)
 
     def handle_timer(self, now: float, next_call: float) -> None:
         """Sends all that is due before the game is expected to call again."""
@@ -52,7 +52,7 @@ class Sender:
             self._oversleep_s = max(late_s, self._oversleep_s * _OVERSLEEP_KEPT)
         tick, inputs, fresh = self._inputs(now, next_call)
         if fresh:
-            self._copies_at = [now + COPY_GAP_S * copy for copy in range(1, self.link.copies)]
+            self._copies_at = [now + COPY_GAP_S * copy for copy in range(1, self.connection.copies)]
         if fresh or now >= self._routine_at():
             self._send_up(tick, inputs, now, with_items=True)
         while self._copies_at and self._copies_at[0] <= next_call:
@@ -62,39 +62,42 @@ class Sender:
 
     def _send_up(self, tick: int, inputs: list[bytes], now: float, *, with_items: bool) -> None:
         """One datagram, unless the inputs are large and the game polls rarely."""
-        link, acked = self.link, self._replica.inbox.acked
+        connection, acked = self.connection, self._replica.inbox.acked
         most = _INPUT_BYTES // len(inputs[0]) if inputs else 1
         for at in range(0, len(inputs) or 1, most):
             some = inputs[at : at + most]
             items = self._items(UP_BODY_BYTES - sum(map(len, some))) if with_items and not at else b""
-            self._send(link.seal_up(acked, tick + at, some, items, now), link.address)
+            self._network.send(connection.seal_up(acked, tick + at, some, items, now), connection.path)
 
     def _items(self, space: int) -> bytes:
         items = self._replica.inbox.gaps_item()
-        if self.link.proof:
-            items += wire.item(UpItem.PROOF, self.link.proof)
-            self.link.proof = b""
+        if self.connection.proof:
+            items += wire.item(UpItem.PROOF, self.connection.proof)
+            self.connection.proof = b""
         if self.leaving:
             return items + wire.item(UpItem.LEAVE)
-        return items + self._replica.outbox.items(space - len(items))
+        items += self._replica.hashes.item(space - len(items))
+        if not self._replica.hashes.holds_back_messages:
+            items += self._replica.messages.item(space - len(items))
+        return items
 
     def _inputs(self, now: float, next_call: float) -> tuple[int, list[bytes], bool]:
         """The first tick that can still be made, the inputs from there on, and whether any is newly due."""
-        link, replica, state = self.link, self._replica, self._replica.state
+        connection, replica, state = self.connection, self._replica, self._replica.state
         seat, rate = replica.seat, state.options.tick_rate
         self._input_at = math.inf
-        ticking = link.epoch_us and link.clock.known and state.phase is Phase.RUNNING
+        ticking = connection.epoch_us and connection.clock.known and state.phase is Phase.RUNNING
         if not (seat and ticking) or replica.controls.muted:
             return 0, [], False
-        if link.epoch_us != self._epoch_us:
-            self._epoch_us, self._next_tick = link.epoch_us, 0
+        if connection.epoch_us != self._epoch_us:
+            self._epoch_us, self._next_tick = connection.epoch_us, 0
         base = state.tick
-        base_by = link.clock.send_by(link.epoch_us, base, rate, now)
-        base_at = base_by - COPY_GAP_S * (link.copies - 1) - self._oversleep_s
-        first = base + max(0, math.ceil((now - base_by - link.clock.slack_s) * rate))
+        base_by = connection.clock.send_by(connection.epoch_us, base, rate, now)
+        base_at = base_by - COPY_GAP_S * (connection.copies - 1) - self._oversleep_s
+        first = base + max(0, math.ceil((now - base_by - connection.clock.slack_s) * rate))
         end = base + math.floor((next_call - base_at) * rate + 1e-6) + 1
         blind_from = (
-            base + min(replica.records_behind, 2 * rate) + math.ceil((link.rtt_s + _BLIND_S) * rate) + 1
+            base + min(replica.records_behind, 2 * rate) + math.ceil((connection.rtt_s + _BLIND_S) * rate) + 1
         )
         fresh = max(first, self._next_tick) < min(end, blind_from)
         if fresh:

@@ -1,19 +1,20 @@
-"""The client core's whole boundary: `receive`, `handle_timer`, `datagrams` and `deadline`."""
+"""The client core's whole boundary: `receive`, `handle_timer`, `outgoing` and `deadline`."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
+from relayd.client.core.connection import Connection
 from relayd.client.core.credentials import Credentials
-from relayd.client.core.joining import FIRST_JOIN_S, Joining
-from relayd.client.core.link import Link
+from relayd.client.core.handshake import kind_of
+from relayd.client.core.joining import Joining
+from relayd.client.core.network import Network
 from relayd.client.core.replica import Replica
 from relayd.client.core.sender import Sender
-from relayd_protocol import datagrams, layouts, wire
-from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Method, Phase
+from relayd_protocol import datagrams, wire
+from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Phase
 from relayd_protocol.errors import DecodeError, RelayError
 from relayd_protocol.events import decode_desync
-from relayd_protocol.handshake import Join, ResumeToken, Welcome
+from relayd_protocol.handshake import ResumeToken
 from relayd_protocol.limits import TAG_BYTES
 
 SILENCE_S = 1.5
@@ -28,22 +29,22 @@ class Session:
 
     def __init__(self, random_bytes: Callable[[int], bytes], from_tick: int) -> None:
         self.replica = Replica(from_tick)
-        self.datagrams: list[tuple[bytes, str]] = []
-        """To send, each with its address. The shell empties it after each call."""
+        self.outgoing: list[tuple[bytes, str]] = []
+        """Datagrams to send, each with its path. The caller empties it after each call."""
         self.error: RelayError | None = None
         self.token: ResumeToken | None = None
-        self.link: Link | None = None
+        self.connection: Connection | None = None
         """The newest connection, which may be gone."""
         self.joining: Joining | None = None
         self.dropped = self.resumes = 0
-        self._random_bytes = random_bytes
+        self._network = Network(random_bytes, lambda data, path: self.outgoing.append((data, path)))
         self._sender: Sender | None = None
         self._flush_until = self._leave_until = math.inf
         self._told_desync = False
 
     def start(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        self._join(credentials.addresses, credentials.join, credentials.secret, FIRST_JOIN_S)
+        self.joining = Joining(self._network, credentials)
 
     @property
     def active(self) -> bool:
@@ -58,7 +59,7 @@ class Session:
 
     def leave(self, now: float) -> None:
         """Sends what is still queued, for a bounded time, and then gives up the seat."""
-        self.replica.outbox.hurry()
+        self.replica.hashes.release_messages()
         self._flush_until = min(self._flush_until, now + FLUSH_S)
         self._leave_until = min(self._leave_until, now + FLUSH_S + GOODBYE_S)
 
@@ -67,23 +68,23 @@ class Session:
         if error and self._leave_until == math.inf:
             self.error = self.error or error
 
-    def receive(self, data: bytes, address: str, now: float) -> None:
-        kind = wire.KINDS.get(data[: wire.PREFIX.size])
-        if data.startswith(layouts.MAGIC) and data[3:4] == bytes([DatagramKind.REFUSED]):
-            kind = DatagramKind.REFUSED  # the one datagram that every version reads
+    def receive(self, data: bytes, path: str, now: float) -> None:
+        kind = kind_of(data)
         try:
-            if kind in _SEALED and self._sender and self._sender.link.accepts(data, now):
-                self._take_sealed(kind, data[:-TAG_BYTES], self._sender.link, now)
+            if kind in _SEALED and self._sender and self._sender.connection.accepts(data, now):
+                self._take_sealed(kind, data[:-TAG_BYTES], self._sender.connection, now)
             elif (
                 kind is DatagramKind.UNKNOWN_CONNECTION
                 and self._sender
-                and self._sender.link.is_disowned_by(data)
+                and self._sender.connection.is_disowned_by(data)
             ):
                 self._resume()
             elif not kind or kind in _SEALED or not self.joining:
                 self.dropped += 1
-            elif joined := self.joining.receive(kind, data, address, now):
-                self._connect(*joined)
+            else:
+                self.joining.receive(data, path, now)
+                if self.joining.connection:
+                    self._adopt(self.joining.connection)
         except DecodeError:
             self.dropped += 1
         except RelayError as error:
@@ -92,7 +93,7 @@ class Session:
     def handle_timer(self, now: float, next_call: float) -> None:
         """`next_call` is when the game is expected to call again, if it may not be back by the deadline."""
         self._read(now)
-        if self._sender and now - self._sender.link.heard_at > SILENCE_S:
+        if self._sender and now - self._sender.connection.heard_at > SILENCE_S:
             self._resume()
         if self._leave_until < math.inf:
             self._go_on_leaving(now)
@@ -117,17 +118,17 @@ class Session:
             self.leave(now)
 
     def _go_on_leaving(self, now: float) -> None:
-        replica, outbox = self.replica, self.replica.outbox
+        replica = self.replica
         pressing = replica.controls.pressing and replica.state.phase is Phase.RUNNING
         flushed = (
             replica.state.ended
             or now >= self._flush_until
-            or not (outbox.messages or outbox.hashes or pressing)
+            or not (replica.messages or replica.hashes or pressing)
         )
         if flushed:
             self._leave_until = min(self._leave_until, now + GOODBYE_S)
         if now >= self._leave_until or (
-            flushed and not self.token and self.joining and not self.joining.sent_join
+            flushed and not self.token and self.joining and not self.joining.challenged
         ):
             self.stop()
         elif self._sender and flushed:
@@ -135,42 +136,38 @@ class Session:
 
     # Connecting
 
-    def _join(self, addresses: list[str], join: Join, secret: bytes, patience_s: float) -> None:
-        self.joining = Joining(addresses, join, secret, patience_s, self._random_bytes, self._send)
-
-    def _send(self, data: bytes, address: str) -> None:
-        self.datagrams.append((data, address))
-
-    def _connect(self, link: Link, welcome: Welcome) -> None:
+    def _adopt(self, connection: Connection) -> None:
         self.resumes += self.token is not None
-        self.token = ResumeToken(self._credentials.member, self._credentials.resume_key, link.address)
-        self.replica.connected(welcome)
-        self.link, self._sender, self.joining = link, Sender(link, self.replica, self._send), None
+        self.token = self._credentials.token_at(connection.path)
+        self.replica.take_welcome(connection.welcome)
+        self.connection, self._sender, self.joining = (
+            connection,
+            Sender(self._network, connection, self.replica),
+            None,
+        )
 
     def _resume(self) -> None:
         """Starts a new handshake. Until that is through, the old connection may still come back to life."""
         state = self.replica.state
         if state.ended:
             self.stop()
-        elif self.token and self.link and not self.joining:
-            instance, rtt_ms = self._credentials.join.instance, math.ceil(self.link.rtt_s * 1000) or 1
-            join = Join(instance, Method.AUTO_RESUME, self.token.member, rtt_ms=rtt_ms)
-            join = replace(join, records=state.records, digest=state.digest, checksum=state.checksum)
+        elif self.token and self.connection and not self.joining:
+            credentials = self._credentials.auto_resume(self.token.address, state, self.connection.rtt_s)
             # The last leader's seat outlasts the grace, for as long as the empty room does.
             held_s = max(state.options.grace_s, state.options.empty_timeout_s)
             patience_s = state.options.offline_after_s + held_s + _SPARE_PATIENCE_S
-            self._join([self.token.address], join, self.token.key, patience_s)
+            self.joining = Joining(self._network, credentials, patience_s)
 
     def _give_up(self, error: RelayError, now: float) -> None:
         self.joining = None
-        if not self._sender or now - self._sender.link.heard_at > SILENCE_S / 3:
+        if not self._sender or now - self._sender.connection.heard_at > SILENCE_S / 3:
             self.stop(error)
 
     # Connected
 
-    def _take_sealed(self, kind: DatagramKind, data: bytes, link: Link, now: float) -> None:
+    def _take_sealed(self, kind: DatagramKind, data: bytes, connection: Connection, now: float) -> None:
         if kind is DatagramKind.PROBE:
-            link.proof = wire.unpack(datagrams.PROBE, data)[3]
+            connection.proof = wire.unpack(datagrams.PROBE, data)[3]
         elif kind is DatagramKind.CLOSE:
             *_, code, message = wire.unpack(datagrams.CLOSE, data)
             error = RelayError(ErrorCode.from_number(code), wire.text(message))
@@ -181,24 +178,24 @@ class Session:
                 self._read(now)
                 self.stop(error)
         else:
-            if self.joining and not self.joining.sent_join:
+            if self.joining and not self.joining.challenged:
                 self.joining = None
-            self._take_down(data, link, now)
+            self._take_down(data, connection, now)
 
-    def _take_down(self, data: bytes, link: Link, now: float) -> None:
+    def _take_down(self, data: bytes, connection: Connection, now: float) -> None:
         _, _, sequence, lag_us, epoch_us, first, hashes, lost, body = wire.unpack(datagrams.DOWN, data)
         items = list(wire.items(body))
-        link.take_header(sequence, lag_us, epoch_us, lost, now)
-        self.replica.outbox.hashes_received(hashes)
+        connection.take_header(sequence, lag_us, epoch_us, lost, now)
+        self.replica.hashes.acknowledge(hashes)
         self.replica.inbox.add(first, [item for item in items if item[0] < DownItem.HEARTBEAT])
         for kind, body in items:
             if kind == DownItem.HEARTBEAT:
-                relay_us, links = wire.unpack(datagrams.HEARTBEAT, body)
-                if now - link.sent_at < 0.25:  # or else it waited for a game that was not polling
-                    link.take_relay_time(relay_us, now)
-                entries = wire.unpack_all(datagrams.LINK, links)
-                self.replica.links = {
-                    player: (rtt, missed / 255, behind) for player, rtt, missed, behind in entries
+                relay_us, players = wire.unpack(datagrams.HEARTBEAT, body)
+                if now - connection.sent_at < 0.25:  # or else it waited for a game that was not polling
+                    connection.take_relay_time(relay_us, now)
+                self.replica.quality = {
+                    player: (rtt_ms, missed / 255, behind)
+                    for player, rtt_ms, missed, behind in wire.unpack_all(datagrams.LINK, players)
                 }
             elif kind == DownItem.DESYNC and not self._told_desync:
                 self.replica.notices.append(decode_desync(body))

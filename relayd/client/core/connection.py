@@ -1,9 +1,10 @@
-"""One connection to a relay: sealing, the replay window, and what they show of the path."""
+"""The keys and sequence numbers of one handshake, and what they show of the link's quality."""
 
 import math
 
 from relayd.client.core.clock import Clock
 from relayd_protocol import datagrams, wire
+from relayd_protocol.handshake import Welcome
 from relayd_protocol.keys import Keys
 from relayd_protocol.limits import DATAGRAM_BYTES, REDUNDANCY, TAG_BYTES, U16, U32
 from relayd_protocol.window import ReplayWindow
@@ -16,7 +17,7 @@ _RARE_LOSS = 0.001
 _TAGS_KEPT = 256
 
 
-class Loss:
+class LossMeter:
     """The share of about the last 400 datagrams that were lost."""
 
     def __init__(self) -> None:
@@ -31,18 +32,19 @@ class Loss:
         return min(max(self._lost / self._sent, 0.0), 0.99)
 
 
-class Link:
-    def __init__(self, id: int, keys: Keys, address: str, rtt_s: float, now: float) -> None:
-        self.address = address
+class Connection:
+    def __init__(self, welcome: Welcome, keys: Keys, path: str, rtt_s: float, now: float) -> None:
+        self.welcome = welcome
+        self.keys = keys
+        self.path = path
         self.clock = Clock()
         self.rtt_s = rtt_s
-        self.loss_up, self.loss_down = Loss(), Loss()
+        self.loss_up, self.loss_down = LossMeter(), LossMeter()
         self.epoch_us = 0
         self.heard_at = now
         self.sent_at = -math.inf
         self.proof = b""
-        self._id = id
-        self._keys = keys
+        self._id = welcome.connection
         self._window = ReplayWindow(keys.down_sequence)
         self._sequence = keys.up_sequence
         self._recent_tags: dict[int, bytes] = {}
@@ -68,21 +70,21 @@ class Link:
         head = datagrams.UP.pack(
             datagrams.UP_PREFIX, self._id, sequence, *status, first_tick, size, len(inputs)
         )
-        datagram = self._keys.up.seal(head + b"".join(inputs) + items)
+        datagram = self.keys.up.seal(head + b"".join(inputs) + items)
         self._recent_tags[sequence] = datagram[-TAG_BYTES:]
         self._recent_tags.pop((sequence - _TAGS_KEPT) & U32, None)
         return datagram
 
     def accepts(self, data: bytes, now: float) -> bool:
         """Whether a DOWN, PROBE or CLOSE is authentic and new."""
-        if int.from_bytes(data[_CONNECTION]) != self._id or not self._keys.down.verifies(data):
+        if int.from_bytes(data[_CONNECTION]) != self._id or not self.keys.down.verifies(data):
             return False
         window = self._window
         newest, lost = window.newest, window.lost
         if not window.accept(int.from_bytes(data[_SEQUENCE])):
             return False
-        # What overtook the WELCOME could not be read, and says nothing of the path.
-        if newest != self._keys.down_sequence:
+        # What overtook the WELCOME could not be read, and says nothing of the link.
+        if newest != self.keys.down_sequence:
             self.loss_down.add((window.newest - newest) & U32, window.lost - lost)
         self.heard_at = now
         return True

@@ -1,0 +1,11 @@
+"""All that the client core asks of its caller. Datagrams and the time are handed to it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Network(NamedTuple):
+    random_bytes: Callable[[int], bytes]
+    """From a cryptographic generator."""
+    send: Callable[[bytes, str], object]
+    """Takes a datagram and its path. What cannot be sent is lost."""
