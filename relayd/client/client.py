@@ -284,7 +284,7 @@ class Client:
 
         while True:
             await wait_for_work(self._driver)
-            self._driver.punctual = True
+            self._session.wakeups.punctual = True
             if not self._driver.closed and (frames := self.poll(1)):
                 return frames[0]
             if self.error:

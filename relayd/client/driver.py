@@ -5,31 +5,23 @@ from collections import Counter
 from relayd.client.core.session import Session
 from relayd.client.transport import Transport
 
-_LONGEST_POLL_GAP_S = 0.2
-_POLL_GAP_EASE = 0.02
-
 
 class Driver:
     def __init__(self, transport: Transport, session: Session) -> None:
         self.transport = transport
         self.session = session
         self.closed = False
-        self.punctual = False
-        """Whether the caller is back by the session's deadline, as a game's loop is not."""
         self.pumped_at = transport.now()
         self.traffic: Counter[str] = Counter()
-        self._poll_gap_s = 0.0
 
     def pump(self) -> None:
         session, transport, traffic = self.session, self.transport, self.traffic
-        now = transport.now()
-        gap_s, self.pumped_at = min(now - self.pumped_at, _LONGEST_POLL_GAP_S), now
-        self._poll_gap_s = 0.0 if self.punctual else max(gap_s, self._poll_gap_s - _POLL_GAP_EASE * gap_s)
+        self.pumped_at = now = transport.now()
         for data, path in transport.receive():
             traffic["datagrams_received"] += 1
             traffic["bytes_received"] += len(data)
             session.receive(data, path, now)
-        session.handle_timer(now, now + self._poll_gap_s)
+        session.handle_timer(now)
         for data, path in session.outgoing:
             traffic["datagrams_sent"] += 1
             traffic["bytes_sent"] += len(data)

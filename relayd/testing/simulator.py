@@ -101,8 +101,8 @@ class SimulatedClient(Client):
         self._frozen_until = 0.0
         self._alarm = Alarm(simulator.timeline, self._turn)
         super().__init__(ADDRESS, transport=endpoint, **arguments)
-        self._driver.punctual = poll_hz is None
-        if self._driver.punctual:
+        if poll_hz is None:
+            self._session.wakeups.punctual = True
             endpoint.on_datagram = lambda: self._alarm.set(simulator.now)
         self._alarm.set(simulator.now + (simulator.random.random() / poll_hz if poll_hz else 0))
 

@@ -69,16 +69,16 @@ def test_the_lead_rises_at_once_and_falls_slowly():
     calm_ms = client.stats().lead_ms
     client.endpoint.link = Link(rtt_ms=160, jitter_ms=40)
     net.run(1)
-    settled = len(client.frames)
+    start = len(client.frames)
     net.run(10)
-    assert len(misses(client, settled)) <= 2
+    assert len(misses(client, start)) <= 2
     client.endpoint.link = net.link
-    settled = len(client.frames)
+    start = len(client.frames)
     net.run(0.5)
     assert client.stats().lead_ms > calm_ms + 40
     net.run(15)
     assert client.stats().lead_ms == pytest.approx(calm_ms, abs=2)
-    assert misses(client, settled + 10) == []
+    assert misses(client, start + 10) == []
 
 
 def test_a_jump_of_the_wall_clock_changes_nothing(net):

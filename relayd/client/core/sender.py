@@ -9,9 +9,6 @@ from relayd_protocol import wire
 from relayd_protocol.codes import Phase, UpItem
 
 COPY_GAP_S = 0.003
-_HARMLESS_S = 0.0005
-_LONGEST_OVERSLEEP_S = 0.03
-_OVERSLEEP_KEPT = 0.998
 _IDLE_S = 0.1
 _BUSY_S = 0.04
 _CATCH_UP_S = 0.015
@@ -25,17 +22,17 @@ class Sender:
     def __init__(self, network: Network, connection: Connection, replica: Replica) -> None:
         self.connection = connection
         self.leaving = False
+        self.input_at = math.inf
+        """When to wake for the next input."""
         self._replica = replica
         self._network = network
         self._epoch_us = 0
         self._next_tick = 0
         self._copies_at: list[float] = []
-        self._input_at = math.inf
-        self._oversleep_s = 0.0
 
     @property
     def deadline(self) -> float:
-        return min(self._input_at, self._routine_at(), *self._copies_at)
+        return min(self.input_at, self._routine_at(), *self._copies_at)
 
     def _routine_at(self) -> float:
         replica, inbox = self._replica, self._replica.inbox
@@ -44,18 +41,14 @@ class Sender:
         busy = replica.messages or replica.hashes or self.leaving or not self.connection.clock.known
         return self.connection.sent_at + (_BUSY_S if busy else _IDLE_S)
 
-    def handle_timer(self, now: float, next_call: float) -> None:
-        """Sends all that is due before the game is expected to call again."""
-        if next_call == now >= self._input_at:
-            # A caller that means to wake on time, and is busy, needs that much more lead.
-            late_s = min(now - self._input_at - _HARMLESS_S, _LONGEST_OVERSLEEP_S)
-            self._oversleep_s = max(late_s, self._oversleep_s * _OVERSLEEP_KEPT)
-        tick, inputs, fresh = self._inputs(now, next_call)
+    def handle_timer(self, now: float, lateness_s: float) -> None:
+        """Sends all that is due within `lateness_s`, since the next call may come that late."""
+        tick, inputs, fresh = self._inputs(now, lateness_s)
         if fresh:
             self._copies_at = [now + COPY_GAP_S * copy for copy in range(1, self.connection.copies)]
         if fresh or now >= self._routine_at():
             self._send_up(tick, inputs, now, with_items=True)
-        while self._copies_at and self._copies_at[0] <= next_call:
+        while self._copies_at and self._copies_at[0] <= now + lateness_s:
             del self._copies_at[0]
             if inputs:
                 self._send_up(tick, inputs, now, with_items=False)
@@ -81,11 +74,11 @@ class Sender:
             items += self._replica.messages.item(space - len(items))
         return items
 
-    def _inputs(self, now: float, next_call: float) -> tuple[int, list[bytes], bool]:
+    def _inputs(self, now: float, lateness_s: float) -> tuple[int, list[bytes], bool]:
         """The first tick that can still be made, the inputs from there on, and whether any is newly due."""
         connection, replica, state = self.connection, self._replica, self._replica.state
         seat, rate = replica.seat, state.options.tick_rate
-        self._input_at = math.inf
+        self.input_at = math.inf
         ticking = connection.epoch_us and connection.clock.known and state.phase is Phase.RUNNING
         if not (seat and ticking) or replica.controls.muted:
             return 0, [], False
@@ -93,9 +86,9 @@ class Sender:
             self._epoch_us, self._next_tick = connection.epoch_us, 0
         base = state.tick
         base_by = connection.clock.send_by(connection.epoch_us, base, rate, now)
-        base_at = base_by - COPY_GAP_S * (connection.copies - 1) - self._oversleep_s
+        base_at = base_by - COPY_GAP_S * (connection.copies - 1) - lateness_s
         first = base + max(0, math.ceil((now - base_by - connection.clock.slack_s) * rate))
-        end = base + math.floor((next_call - base_at) * rate + 1e-6) + 1
+        end = base + math.floor((now - base_at) * rate + 1e-6) + 1
         blind_from = (
             base + min(replica.records_behind, 2 * rate) + math.ceil((connection.rtt_s + _BLIND_S) * rate) + 1
         )
@@ -104,6 +97,6 @@ class Sender:
             self._next_tick = min(end, blind_from)
         upcoming = max(first, self._next_tick)
         if upcoming < blind_from:
-            self._input_at = base_at + (upcoming - base) / rate
+            self.input_at = base_at + (upcoming - base) / rate
         ticks, extra_bytes = range(first, self._next_tick), state.options.extra_bytes
         return first, [replica.controls.stamp(tick, seat.player, extra_bytes) for tick in ticks], fresh

@@ -10,6 +10,7 @@ from relayd.client.core.joining import Joining
 from relayd.client.core.network import Network
 from relayd.client.core.replica import Replica
 from relayd.client.core.sender import Sender
+from relayd.client.core.wakeups import Wakeups
 from relayd_protocol import datagrams, wire
 from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Phase
 from relayd_protocol.errors import DecodeError, RelayError
@@ -29,6 +30,7 @@ class Session:
 
     def __init__(self, random_bytes: Callable[[int], bytes], from_tick: int) -> None:
         self.replica = Replica(from_tick)
+        self.wakeups = Wakeups()
         self.outgoing: list[tuple[bytes, str]] = []
         """Datagrams to send, each with its path. The caller empties it after each call."""
         self.error: RelayError | None = None
@@ -90,8 +92,8 @@ class Session:
         except RelayError as error:
             self._give_up(error, now)
 
-    def handle_timer(self, now: float, next_call: float) -> None:
-        """`next_call` is when the game is expected to call again, if it may not be back by the deadline."""
+    def handle_timer(self, now: float) -> None:
+        self.wakeups.note(now, self._sender.input_at if self._sender else math.inf)
         self._read(now)
         if self._sender and now - self._sender.connection.heard_at > SILENCE_S:
             self._resume()
@@ -103,7 +105,7 @@ class Session:
         except RelayError as error:
             self._give_up(error, now)
         if self._sender:
-            self._sender.handle_timer(now, next_call)
+            self._sender.handle_timer(now, self.wakeups.lateness_s)
 
     def _read(self, now: float) -> None:
         if self.error:
@@ -140,11 +142,8 @@ class Session:
         self.resumes += self.token is not None
         self.token = self._credentials.token_at(connection.path)
         self.replica.take_welcome(connection.welcome)
-        self.connection, self._sender, self.joining = (
-            connection,
-            Sender(self._network, connection, self.replica),
-            None,
-        )
+        self.connection, self.joining = connection, None
+        self._sender = Sender(self._network, connection, self.replica)
 
     def _resume(self) -> None:
         """Starts a new handshake. Until that is through, the old connection may still come back to life."""
