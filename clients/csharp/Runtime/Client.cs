@@ -175,7 +175,7 @@ namespace Relayd
             lock (session)
             {
                 RequireOpen();
-                session.ReportHash(tick, value);
+                replica.ReportHash(tick, value);
             }
         }
 
@@ -219,7 +219,7 @@ namespace Relayd
             lock (session)
             {
                 RequireSeat();
-                session.Send(kind, data, target);
+                replica.Send(kind, data, target);
             }
         }
 

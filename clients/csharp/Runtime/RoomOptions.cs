@@ -14,7 +14,7 @@ namespace Relayd
     public enum LeaderPowers { None = 0, Kick = 1, Pause = 2, End = 4, All = Kick | Pause | End }
 
     /// <summary>
-    /// A room's options. The relay settles those that are not set. A match's are read-only.
+    /// A room's options. The relay fills in those that are not set. A match's are read-only.
     /// </summary>
     public sealed class RoomOptions
     {

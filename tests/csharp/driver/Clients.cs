@@ -75,7 +75,7 @@ namespace Relayd.Tests
 
         public static void DisposeAll()
         {
-            All.ForEach(entry => entry.Client.Dispose());
+            All.ForEach(each => each.Client.Dispose());
             All.Clear();
         }
 

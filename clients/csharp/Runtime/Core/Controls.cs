@@ -77,7 +77,7 @@ namespace Relayd.Core
             stamps[tick % Reach].Held ? new FrameInput(stamped, StartOf(tick), InputBytes) : null;
 
         /// <summary>Forgets the frame's stamp. True if there was one and it missed.</summary>
-        public bool Settle(Frame frame)
+        public bool TakeFrame(Frame frame)
         {
             if (StampedFor(frame.Tick) is not FrameInput sent)
                 return false;

@@ -12,7 +12,7 @@ namespace Relayd.Core
         const long RepeatUs = 150 * Us.Ms, AnswerUs = 1200 * Us.Ms, RedialUs = 3 * Us.Second;
 
         protected readonly Writer Datagram = new Writer();
-        readonly IHost host;
+        readonly INetwork network;
         readonly List<Address> unresolved = new List<Address>();
         readonly List<IRoute> routes = new List<IRoute>();
         Address[] addresses = Array.Empty<Address>();
@@ -20,7 +20,7 @@ namespace Relayd.Core
         long dialedAt, repeatAt, challengedAt, lastHelloAt;
         long? firstHelloAt;
 
-        protected Handshake(IHost host) => this.host = host;
+        protected Handshake(INetwork network) => this.network = network;
 
         public RelayError? Failure { get; protected set; }
         public long RttUs { get; private set; }
@@ -34,7 +34,7 @@ namespace Relayd.Core
 
         protected RelayError Silence => new RelayError(
             ErrorCode.NetworkError,
-            $"no answer from {addresses[0]}" + (host.Trouble == "" ? "" : $": {host.Trouble}"));
+            $"no answer from {addresses[0]}" + (network.Trouble == "" ? "" : $": {network.Trouble}"));
 
         public virtual void Step(long now)
         {
@@ -110,7 +110,7 @@ namespace Relayd.Core
 
         protected void StartOver(long now, bool pause = false)
         {
-            nonce = host.Random(Wire.NonceBytes);
+            nonce = network.Random(Wire.NonceBytes);
             (Route, firstHelloAt, repeatAt) = (null, null, pause ? now + RepeatUs : now);
             Challenge.WriteHello(Datagram, nonce);
         }
@@ -134,7 +134,7 @@ namespace Relayd.Core
         void Resolve(long now)
         {
             for (int index = unresolved.Count - 1; index >= 0; index--)
-                if (host.Open(unresolved[index]) is IRoute[] opened)
+                if (network.Open(unresolved[index]) is IRoute[] opened)
                 {
                     unresolved.RemoveAt(index);
                     routes.AddRange(opened);

@@ -20,6 +20,7 @@ namespace Relayd.Core
         public bool HoldsBackMessages => beforeEnding > MostInFlight;
 
         public void NoteEnding() => beforeEnding = queue.Count;
+        public void ReleaseMessages() => beforeEnding = 0;
 
         /// <summary>
         /// A full queue holds over a minute of ticks, and the relay compares no older ones.
@@ -33,7 +34,7 @@ namespace Relayd.Core
         /// <summary>Each connection counts from 0.</summary>
         public void Recount() => (first, inFlight) = (0, 0);
 
-        public void Settle(ushort counted)
+        public void Acknowledge(ushort counted)
         {
             ushort count = (ushort)(counted - first);
             if (count > inFlight)

@@ -4,8 +4,8 @@ using Relayd.Protocol;
 
 namespace Relayd.Core
 {
-    /// <summary>All that the core asks of the world. Datagrams and the time are handed to it.</summary>
-    internal interface IHost
+    /// <summary>All that the core asks of its caller. Datagrams and the time are handed to it.</summary>
+    internal interface INetwork
     {
         /// <summary>What last went wrong on the network, for an error's message. It may be empty.</summary>
         string Trouble { get; }

@@ -21,8 +21,8 @@ namespace Relayd.Core
         // When an unsigned refusal of an automatic resume is believed, unless the relay says otherwise.
         long? believeAt;
 
-        public Joining(IHost host, Credentials credentials, RoomState state, long patienceUs, long now)
-            : base(host)
+        public Joining(INetwork network, Credentials credentials, RoomState state, long patienceUs, long now)
+            : base(network)
         {
             (this.credentials, this.state, join) = (credentials, state, credentials.Join);
             GiveUpAt = now + patienceUs;

@@ -11,7 +11,7 @@ namespace Relayd.Core
         public readonly List<RoomListing> Rooms = new List<RoomListing>();
         readonly int limit;
 
-        public Listing(IHost host, Address address, int limit, long now) : base(host)
+        public Listing(INetwork network, Address address, int limit, long now) : base(network)
         {
             (this.limit, GiveUpAt) = (limit, now + PatienceUs);
             Dial(new[] { address }, now);

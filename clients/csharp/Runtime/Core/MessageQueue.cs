@@ -7,7 +7,7 @@ using Relayd.Protocol;
 namespace Relayd.Core
 {
     /// <summary>Commands and requests, repeated until the log shows them.</summary>
-    internal sealed class Outbox
+    internal sealed class MessageQueue
     {
         const int MostMessages = 1024, MostInFlight = 32;
 
@@ -21,7 +21,7 @@ namespace Relayd.Core
         }
 
         readonly Queue<Message> queue = new Queue<Message>(Pool<Message>.Initial);
-        readonly Pool<Message> messages = new Pool<Message>(() => new Message());
+        readonly Pool<Message> spare = new Pool<Message>(() => new Message());
         bool refusedLast;
 
         public bool IsEmpty => queue.Count == 0;
@@ -53,12 +53,12 @@ namespace Relayd.Core
         /// <summary>
         /// The log shows the seat's message of that number. Returns a refusal to tell the game.
         /// </summary>
-        public Notice? Settle(uint number, ErrorCode? refusal)
+        public Notice? Acknowledge(uint number, ErrorCode? refusal)
         {
             if (IsEmpty || number != First)
                 return null;
             Message message = queue.Dequeue();
-            messages.Return(message);
+            spare.Return(message);
             First++;
             bool told = refusedLast && message.Continues;
             refusedLast = refusal != null;
@@ -89,7 +89,7 @@ namespace Relayd.Core
 
         Message Add(Request kind, int length)
         {
-            Message message = messages.Take();
+            Message message = spare.Take();
             (message.Kind, message.Length) = (kind, length);
             queue.Enqueue(message);
             return message;

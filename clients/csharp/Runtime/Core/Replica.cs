@@ -12,14 +12,16 @@ namespace Relayd.Core
     {
         // Beyond these the log waits at the relay, and the oldest notices go.
         const int MostFrames = 4096, MostNotices = 4096;
+        const int HashWindowS = 60;
 
         public readonly Inbox Inbox = new Inbox();
-        public readonly Outbox Outbox = new Outbox();
+        public readonly MessageQueue Messages = new MessageQueue();
+        public readonly HashQueue Hashes = new HashQueue();
         public readonly Controls Controls = new Controls();
         public readonly Playback Playback = new Playback();
         readonly Queue<Frame> frames = new Queue<Frame>(Pool<Frame>.Initial);
         readonly Queue<Notice> notices = new Queue<Notice>(4 * Pool<Frame>.Initial);
-        readonly Dictionary<uint, LinkQuality> links = new Dictionary<uint, LinkQuality>(64);
+        readonly Dictionary<uint, LinkQuality> quality = new Dictionary<uint, LinkQuality>(64);
         readonly Pacer pacer = new Pacer();
         readonly long fromTick;
         Pool<Frame>? spareFrames;
@@ -47,6 +49,7 @@ namespace Relayd.Core
             Welcome != null && (Welcome.Role == Role.Spectator || State.Joins > Welcome.Seat);
 
         public bool HasFrames => frames.Count > 0;
+        public bool AllAcknowledged => Messages.IsEmpty && Hashes.IsEmpty;
 
         /// <summary>An estimate, since some of the unread records may have no frame.</summary>
         public long TicksHeardOf => State.Tick + Inbox.Head - State.Records;
@@ -60,19 +63,21 @@ namespace Relayd.Core
         public void OnWelcome(Welcome welcome)
         {
             if (Welcome?.Seat != welcome.Seat)
-                Outbox.First = welcome.Messages;
+                Messages.First = welcome.Messages;
             Welcome = welcome;
             Inbox.ForgetUnread();
+            Hashes.Recount();
             // What a spectator asked before it knew its role is refused now.
-            while (welcome.Role == Role.Spectator && !Outbox.IsEmpty)
-                if (Outbox.Settle(Outbox.First, ErrorCode.InvalidPayload) is Notice refusal)
+            while (welcome.Role == Role.Spectator && !Messages.IsEmpty)
+                if (Messages.Acknowledge(Messages.First, ErrorCode.InvalidPayload) is Notice refusal)
                     Tell(refusal);
         }
 
         public void OnDown(in Down down)
         {
+            Hashes.Acknowledge(down.Hashes);
             if (down.NowUs != null)
-                ReadLinks(down.Links);
+                ReadQuality(down.Links);
             // A spectator is told of its own desync again and again.
             if (down.Desync != null && down.Desync.Tick != ownDesyncTick)
             {
@@ -98,16 +103,25 @@ namespace Relayd.Core
             Read();
         }
 
-        /// <summary>The relay would drop some messages with no answer, so the client refuses those.</summary>
-        public bool Admits(Request kind)
+        /// <summary>Queues a command or a report, or a request with its target if it has one.</summary>
+        public void Send(Request kind, ReadOnlySpan<byte> data, uint? target)
         {
-            if (Welcome?.Role == Role.Spectator)
-                Tell(new Notice(kind, ErrorCode.InvalidPayload));
-            else if (State.Ended != null)
-                Tell(new Notice(kind, ErrorCode.InvalidPhase));
+            if (!Admits(kind))
+                return;
+            if (kind is Request.Command or Request.Report)
+                Messages.AddPieces(kind, data);
             else
-                return true;
-            return false;
+                Messages.AddRequest(kind, target);
+            if (kind is Request.Report or Request.End)
+                Hashes.NoteEnding();
+        }
+
+        /// <summary>A hash that the relay would find too old, as while catching up, is not sent.</summary>
+        public void ReportHash(long tick, ulong value)
+        {
+            int tickRate = State.Opened?.Options.TickRate ?? 0;
+            if (State.Ended == null && tick >= TicksHeardOf - HashWindowS * tickRate)
+                Hashes.Add(tick, value);
         }
 
         public void DrainNotices(List<Notice> into)
@@ -121,7 +135,7 @@ namespace Relayd.Core
         {
             into.Clear();
             foreach (SeatState seat in State.Seats)
-                into.Add(new RosterEntry(seat, links.TryGetValue(seat.Player, out var link) ? link : null));
+                into.Add(new RosterEntry(seat, quality.TryGetValue(seat.Player, out var its) ? its : null));
         }
 
         public void ListPending(List<(long, FrameInput)> into)
@@ -136,6 +150,18 @@ namespace Relayd.Core
             for (long tick = State.Tick; tick < State.Tick + Controls.Reach; tick++)
                 if (Controls.StampedFor(tick) is FrameInput input)
                     into.Add((tick, input));
+        }
+
+        // The relay would drop some messages with no answer, so the client refuses those.
+        bool Admits(Request kind)
+        {
+            if (Welcome?.Role == Role.Spectator)
+                Tell(new Notice(kind, ErrorCode.InvalidPayload));
+            else if (State.Ended != null)
+                Tell(new Notice(kind, ErrorCode.InvalidPhase));
+            else
+                return true;
+            return false;
         }
 
         void Read()
@@ -161,7 +187,7 @@ namespace Relayd.Core
             }
             Frame frame = spareFrames!.Take();
             Playback.Fill(frame);
-            if (Controls.Settle(frame))
+            if (Controls.TakeFrame(frame))
                 Tell(new Notice(missedTick: frame.Tick));
             if (frame.Tick >= fromTick)
                 frames.Enqueue(frame);
@@ -180,13 +206,13 @@ namespace Relayd.Core
                     $"extra has {Controls.ExtraLength} bytes, and the room takes {options.ExtraBytes}");
         }
 
-        void ReadLinks(Reader list)
+        void ReadQuality(Reader list)
         {
-            links.Clear();
+            quality.Clear();
             while (list.More)
             {
-                Reader link = list.Take(Down.LinkBytes);
-                links[link.U32()] = new LinkQuality(link);
+                Reader fields = list.Take(Down.LinkBytes);
+                quality[fields.U32()] = new LinkQuality(fields);
             }
         }
 
@@ -205,7 +231,7 @@ namespace Relayd.Core
 
         void OnAnswered(SeatState seat, ErrorCode? refusal)
         {
-            if (IsOwn(seat) && Outbox.Settle(seat.Messages - 1, refusal) is Notice notice)
+            if (IsOwn(seat) && Messages.Acknowledge(seat.Messages - 1, refusal) is Notice notice)
                 Tell(notice);
         }
 

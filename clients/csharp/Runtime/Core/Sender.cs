@@ -4,12 +4,15 @@ using Relayd.Protocol;
 
 namespace Relayd.Core
 {
-    /// <summary>Which ticks' inputs go in an UP, and when one is due for their sake.</summary>
-    internal sealed class InputSchedule
+    /// <summary>Decides when an UP datagram goes, and what it carries.</summary>
+    internal sealed class Sender
     {
         // The rest of an UP holds all the hashes in flight and the largest message.
         const int MostBytes = 480;
         const long CopyGapUs = 3 * Us.Ms, BlindUs = 500 * Us.Ms;
+
+        public readonly Connection Connection;
+        readonly Replica replica;
 
         // The ticks whose time has come and that may still make it. None if last is below first.
         long first, last = -1;
@@ -17,21 +20,56 @@ namespace Relayd.Core
         int copies, copiesOwed;
         uint epochUs;
 
-        public void Stop() => (first, last, sentThrough, copiesOwed) = (0, -1, -1, 0);
+        public Sender(Connection connection, Replica replica) =>
+            (Connection, this.replica) = (connection, replica);
 
-        /// <summary>
-        /// The client will have run again by <c>soon</c>, so what is due before then goes now.
-        /// </summary>
-        public void Plan(Connection connection, Replica replica, long now, long soon)
+        /// <summary>Sends all that is due within the lateness, since the next run may be that late.</summary>
+        public void Step(long now, long latenessUs, bool leaving)
         {
-            Clock clock = connection.Clock;
+            long soon = now + latenessUs;
+            PlanInputs(now, soon);
+            long pauseUs = Us.Ms * (
+                replica.Inbox.HasGap || Connection.Proof != null ? 15
+                : !replica.AllAcknowledged || leaving || !Connection.Clock.HasSample ? 40
+                : 100);
+            while (InputIsDue(soon) || now - Connection.SentAt >= pauseUs)
+                SendUp(now, leaving);
+        }
+
+        public void SendLeave(long now)
+        {
+            StopInputs();
+            SendUp(now, leaving: true);
+        }
+
+        void SendUp(long now, bool leaving)
+        {
+            Writer up = Connection.BeginUp(replica.Inbox.Acked, now);
+            WriteInputs(up, replica.Controls, now);
+            if (Connection.Proof is ulong proof)
+                up.U8((byte)UpItem.Proof).U16(sizeof(ulong)).U64(proof);
+            Connection.Proof = null;
+            if (leaving)
+                up.U8((byte)UpItem.Leave).U16(0);
+            replica.Inbox.WriteGaps(up);
+            replica.Hashes.Write(up);
+            if (!replica.Hashes.HoldsBackMessages)
+                replica.Messages.Write(up);
+            Connection.Send();
+        }
+
+        void StopInputs() => (first, last, sentThrough, copiesOwed) = (0, -1, -1, 0);
+
+        void PlanInputs(long now, long soon)
+        {
+            Clock clock = Connection.Clock;
             RoomState state = replica.State;
             if (clock.EpochUs != epochUs)
-                Stop();
-            (epochUs, copies) = (clock.EpochUs, connection.Copies);
+                StopInputs();
+            (epochUs, copies) = (clock.EpochUs, Connection.Copies);
             if (!replica.Seated || state.Phase != Phase.Running || epochUs == 0 || !clock.HasSample)
             {
-                Stop();
+                StopInputs();
                 return;
             }
 
@@ -44,11 +82,11 @@ namespace Relayd.Core
             last = Math.Min(last, state.Tick + Controls.Reach - 1);
         }
 
-        /// <summary>A copy that cannot wait for the next run goes in this one.</summary>
-        public bool IsDue(long soon) =>
+        // A copy that cannot wait for the next run goes in this one.
+        bool InputIsDue(long soon) =>
             first <= last && (sentThrough < last || (copiesOwed > 0 && copyAt <= soon));
 
-        public void Write(Writer up, Controls controls, long now)
+        void WriteInputs(Writer up, Controls controls, long now)
         {
             if (last < first)
             {

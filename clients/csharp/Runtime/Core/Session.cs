@@ -12,27 +12,25 @@ namespace Relayd.Core
     {
         const long SilenceUs = 1500 * Us.Ms, AliveUs = 500 * Us.Ms;
         const long FlushUs = 3 * Us.Second, FarewellUs = 1500 * Us.Ms;
-        const int HashWindowS = 60;
 
         public readonly Replica Replica;
-        readonly HashQueue hashes = new HashQueue();
-        readonly InputSchedule schedule = new InputSchedule();
-        readonly Attention attention;
-        readonly IHost host;
+        readonly Wakeups wakeups;
+        readonly INetwork network;
         readonly Credentials? credentials;
         Joining? joining;
+        Sender? sender;
 
-        // On the attention's clock: until when the queues may drain, and then until when LEAVE is repeated.
+        // On the clock of AwakeUs: until when the queues may drain, and then until when LEAVE is repeated.
         long? flushUntil, farewellUntil;
 
-        public Session(IHost host, Address address, ClientOptions options, long now)
+        public Session(INetwork network, Address address, ClientOptions options, long now)
         {
-            (this.host, attention) = (host, new Attention(now));
+            (this.network, wakeups) = (network, new Wakeups(now));
             Replica = new Replica(Check.Range(options.FromTick, 0, long.MaxValue, nameof(options.FromTick)));
             try
             {
-                credentials = Credentials.From(address, options, host.Random(Wire.InstanceBytes));
-                joining = new Joining(host, credentials, State, Handshake.PatienceUs, attention.AwakeUs);
+                credentials = Credentials.From(address, options, network.Random(Wire.InstanceBytes));
+                joining = new Joining(network, credentials, State, Handshake.PatienceUs, wakeups.AwakeUs);
             }
             catch (RelayError error)
             {
@@ -40,7 +38,7 @@ namespace Relayd.Core
             }
         }
 
-        public Connection? Connection { get; private set; }
+        public Connection? Connection => sender?.Connection;
         public ResumeToken? Token { get; private set; }
 
         /// <summary>Nothing more will be sent or received.</summary>
@@ -54,7 +52,7 @@ namespace Relayd.Core
         RoomState State => Replica.State;
         bool Leaving => flushUntil != null;
 
-        public void Wake(long now) => attention.Wake(now);
+        public void Wake(long now) => wakeups.Wake(now);
 
         public void Receive(IRoute route, byte[] data, int length, long now)
         {
@@ -83,35 +81,14 @@ namespace Relayd.Core
                 Resume();
             if (joining != null)
                 StepJoining(joining, now);
-            if (Connection != null)
-                SendWhatIsDue(Connection, now);
-        }
-
-        /// <summary>Queues a command or a report, or a request with its target if it has one.</summary>
-        public void Send(Request kind, ReadOnlySpan<byte> data, uint? target)
-        {
-            if (!Replica.Admits(kind))
-                return;
-            if (kind is Request.Command or Request.Report)
-                Replica.Outbox.AddPieces(kind, data);
-            else
-                Replica.Outbox.AddRequest(kind, target);
-            if (kind is Request.Report or Request.End)
-                hashes.NoteEnding();
-        }
-
-        /// <summary>A hash that the relay would find too old, as while catching up, is not sent.</summary>
-        public void ReportHash(long tick, ulong value)
-        {
-            int tickRate = State.Opened?.Options.TickRate ?? 0;
-            if (State.Ended == null && tick >= Replica.TicksHeardOf - HashWindowS * tickRate)
-                hashes.Add(tick, value);
+            sender?.Step(now, wakeups.LatenessUs, farewellUntil != null);
         }
 
         /// <summary>Starts to give the seat up. The session stops within a few seconds.</summary>
         public void Leave()
         {
-            flushUntil ??= attention.AwakeUs + FlushUs;
+            flushUntil ??= wakeups.AwakeUs + FlushUs;
+            Replica.Hashes.ReleaseMessages();
             if (Token == null && joining?.HasSentJoin != true)
                 Stop(null);
         }
@@ -129,7 +106,7 @@ namespace Relayd.Core
             DatagramKind kind = Wire.KindOf(data, length);
             if (kind >= DatagramKind.UnknownConnection)
                 return route == Connection?.Route && OnConnection(Connection, kind, data, length, now);
-            if (joining == null || !joining.Receive(route, data, length, attention.AwakeUs))
+            if (joining == null || !joining.Receive(route, data, length, wakeups.AwakeUs))
                 return false;
             if (joining.Connection != null)
                 Adopt(joining.Connection, now);
@@ -140,12 +117,10 @@ namespace Relayd.Core
         {
             EndHandshake();
             Disconnect();
-            (Connection, connection.HeardAt) = (connection, now);
+            (sender, connection.HeardAt) = (new Sender(connection, Replica), now);
             Resumes += Token == null ? 0 : 1;
             Token ??= credentials!.TokenAt(connection.Route.Address);
             Replica.OnWelcome(connection.Welcome);
-            hashes.Recount();
-            schedule.Stop();
         }
 
         bool OnConnection(Connection connection, DatagramKind kind, byte[] data, int length, long now)
@@ -176,9 +151,8 @@ namespace Relayd.Core
                 connection.OnNewest(down);
             if (down.LagUs != 0)
                 connection.Clock.OnLag(down.LagUs, now);
-            if (down.NowUs is uint relayNow && !attention.WasAway)
+            if (down.NowUs is uint relayNow && !wakeups.WasAway)
                 connection.Clock.OnHeartbeat(relayNow, now);
-            hashes.Settle(down.Hashes);
             Replica.OnDown(down);
         }
 
@@ -202,12 +176,12 @@ namespace Relayd.Core
             TimeSpan held = options.Grace > options.EmptyTimeout ? options.Grace : options.EmptyTimeout;
             long patienceUs = (long)((options.OfflineAfter + held).TotalSeconds + 10) * Us.Second;
             Credentials resuming = credentials!.AutoResume(Token!);
-            joining = new Joining(host, resuming, State, patienceUs, attention.AwakeUs);
+            joining = new Joining(network, resuming, State, patienceUs, wakeups.AwakeUs);
         }
 
         void StepJoining(Joining handshake, long now)
         {
-            handshake.Step(attention.AwakeUs);
+            handshake.Step(wakeups.AwakeUs);
             if (handshake.Failure != null && now - Connection?.HeardAt < AliveUs)
                 EndHandshake();
             else if (handshake.Failure != null)
@@ -217,46 +191,15 @@ namespace Relayd.Core
         void StepLeaving(long now)
         {
             bool pressing = Replica.Controls.HasPresses && State.Phase == Phase.Running;
-            bool flushed = Connection != null && Replica.Outbox.IsEmpty && hashes.IsEmpty && !pressing;
-            if (farewellUntil == null && (flushed || State.Ended != null || attention.AwakeUs >= flushUntil))
+            bool flushed = Connection != null && Replica.AllAcknowledged && !pressing;
+            if (farewellUntil == null && (flushed || State.Ended != null || wakeups.AwakeUs >= flushUntil))
             {
-                farewellUntil = attention.AwakeUs + FarewellUs;
+                farewellUntil = wakeups.AwakeUs + FarewellUs;
                 // At once, since a game that sees the end may never poll again.
-                schedule.Stop();
-                if (Connection != null)
-                    SendUp(Connection, now);
+                sender?.SendLeave(now);
             }
-            if (attention.AwakeUs >= farewellUntil)
+            if (wakeups.AwakeUs >= farewellUntil)
                 Stop(null);
-        }
-
-        void SendWhatIsDue(Connection connection, long now)
-        {
-            long soon = now + attention.NextRunUs;
-            schedule.Plan(connection, Replica, now, soon);
-            bool waiting = !Replica.Outbox.IsEmpty || !hashes.IsEmpty || farewellUntil != null;
-            long pauseUs = Us.Ms * (
-                Replica.Inbox.HasGap || connection.Proof != null ? 15
-                : waiting || !connection.Clock.HasSample ? 40
-                : 100);
-            while (schedule.IsDue(soon) || now - connection.SentAt >= pauseUs)
-                SendUp(connection, now);
-        }
-
-        void SendUp(Connection connection, long now)
-        {
-            Writer up = connection.BeginUp(Replica.Inbox.Acked, now);
-            schedule.Write(up, Replica.Controls, now);
-            if (connection.Proof is ulong proof)
-                up.U8((byte)UpItem.Proof).U16(sizeof(ulong)).U64(proof);
-            connection.Proof = null;
-            if (farewellUntil != null)
-                up.U8((byte)UpItem.Leave).U16(0);
-            Replica.Inbox.WriteGaps(up);
-            hashes.Write(up);
-            if (!hashes.HoldsBackMessages || Leaving)
-                Replica.Outbox.Write(up);
-            connection.Send();
         }
 
         void EndHandshake()
@@ -268,7 +211,7 @@ namespace Relayd.Core
         void Disconnect()
         {
             Connection?.Route.Dispose();
-            Connection = null;
+            sender = null;
         }
     }
 }

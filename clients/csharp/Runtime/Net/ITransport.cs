@@ -4,7 +4,7 @@ using Relayd.Core;
 namespace Relayd.Net
 {
     /// <summary>The network and the clock. Tests put simulated ones here.</summary>
-    internal interface ITransport : IHost
+    internal interface ITransport : INetwork
     {
         long NowUs { get; }
 
