@@ -62,6 +62,20 @@ def test_a_client_that_often_wakes_late_learns_to_send_sooner(net):
     assert len(misses(client, 30)) <= 0.03 * len(client.frames)
 
 
+def test_a_client_that_rarely_wakes_late_remembers_it_and_wakes_no_more_often(net):
+    turns = []
+
+    def loop(client):
+        turns.append(net.now)
+        client.frames += client.poll()
+        client.freeze(0.015 * (net.random.random() < 0.02))
+
+    client = play_alone(net, loop=loop)
+    net.run(20)
+    assert len(misses(client, 30)) <= 0.02 * len(client.frames)
+    assert len(turns) <= 3 * len(client.frames)
+
+
 def test_the_lead_rises_at_once_and_falls_slowly():
     net = Simulator(1, Link(rtt_ms=60))
     client = play_alone(net)

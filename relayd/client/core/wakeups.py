@@ -29,5 +29,7 @@ class Wakeups:
         gap_s, self._woke_at = 0 if self._woke_at is None else now - self._woke_at, now
         longest_s, ease = _PUNCTUAL if self.punctual else _POLLING
         late_s = now - due_at - _HARMLESS_S if self.punctual else gap_s
-        eased_s = self.lateness_s - ease * min(gap_s, longest_s)
+        # Easing now would put off the input that the caller woke for, and cost it another wake-up.
+        woke_for_input = self.punctual and now >= due_at
+        eased_s = self.lateness_s - (0 if woke_for_input else ease * min(gap_s, longest_s))
         self.lateness_s = min(max(late_s, eased_s, 0), longest_s)
