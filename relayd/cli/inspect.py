@@ -141,15 +141,17 @@ def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:
         chosen = (view.room is not None or len(traffic.matches) == 1) and choose_match(traffic, view.room)
         recording = CapturedRecording(stream, chosen) if chosen else None
         survey = recording.survey() if recording else None
+    damage = traffic.damage or (survey and survey.damage)
     if view.as_json:
-        yield json.dumps(summary.traffic_json(traffic) | {"match": survey and summary.survey_json(survey)})
+        verdict = {"ok": not damage, "error": damage, "match": survey and summary.survey_json(survey)}
+        yield json.dumps(summary.traffic_json(traffic) | verdict)
     else:
         yield from report.traffic_lines(traffic)
         if recording and survey:
             yield ""
             yield from _overview(recording, survey)
-    if traffic.damage:
-        raise DecodeError(traffic.damage)
+    if damage:
+        raise DecodeError(damage)
 
 
 def _overview(recording: Recording, survey: Survey) -> Iterator[str]:

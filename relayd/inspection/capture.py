@@ -1,41 +1,21 @@
-"""The UDP datagrams in a pcap or pcapng file."""
+"""The UDP datagrams in a pcap or pcapng file, plain or gzipped."""
 
-import socket
+import gzip
+import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 import dpkt
-from pcapng import FileScanner, blocks
 
-from relayd_protocol.address import join_address
+from relayd.inspection import pcapng
+from relayd.inspection.headers import Udp, find_udp
 from relayd_protocol.errors import DecodeError
 
-_PCAPNG = b"\n\r\r\n"
-_PCAP = {magic.to_bytes(4) for magic in dpkt.pcap.MAGIC_TO_PKT_HDR}
-_LARGEST_PACKET = 1 << 18
-_LARGEST_BLOCK = 1 << 24
-_ETHERNET, _RAW_IP, _SLL, _SLL2 = 1, 101, 113, 276
-_LINKS: dict[int, tuple[int | None, int]] = {
-    **dict.fromkeys((0, 108), (None, 4)),  # BSD loopback
-    **dict.fromkeys((12, 14, _RAW_IP, 228, 229), (None, 0)),
-    _ETHERNET: (12, 14),
-    _SLL: (14, 16),
-    _SLL2: (0, 20),
-}
-"""By link type: where its header names the next protocol, if it does, and where the header ends."""
-COMMON_LINKS = (_ETHERNET, _RAW_IP, _SLL, _SLL2)
-_VLAN_TAGS = (b"\x81\x00", b"\x88\xa8", b"\x91\x00")
-_IP = (b"\x08\x00", b"\x86\xdd")
-_IP_VERSIONS = {4: (dpkt.ip.IP, socket.AF_INET), 6: (dpkt.ip6.IP6, socket.AF_INET6)}
-_UDP_HEADER_BYTES = 8
-
-
-class Udp(NamedTuple):
-    source: str
-    target: str
-    payload: bytes
-    whole: bool
+GZIP_MAGIC = b"\x1f\x8b"
+_PCAP_MAGICS = {magic.to_bytes(4) for magic in dpkt.pcap.MAGIC_TO_PKT_HDR}
+_PACKET_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 24
 
 
 class Packet(NamedTuple):
@@ -46,8 +26,19 @@ class Packet(NamedTuple):
     udp: Udp
 
 
-def is_capture(start: bytes) -> bool:
-    return start[:4] == _PCAPNG or start[:4] in _PCAP
+def is_capture(stream: BinaryIO) -> bool:
+    try:
+        return _contents(stream).read(4) in (pcapng.MAGIC, *_PCAP_MAGICS)
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        return False
+
+
+def _contents(stream: BinaryIO) -> BinaryIO | gzip.GzipFile:
+    """The file from its start, decompressed if it is gzipped."""
+    stream.seek(0)
+    gzipped = stream.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+    stream.seek(0)
+    return gzip.GzipFile(fileobj=stream, mode="rb") if gzipped else stream
 
 
 class Capture:
@@ -62,7 +53,7 @@ class Capture:
 
     def __iter__(self) -> Iterator[Packet]:
         start = None
-        for link_type, time_s, data in self._frames():
+        for link_type, time_s, data in self._read_packets():
             self.packets += 1
             start = time_s if start is None else start
             udp = find_udp(link_type, data)
@@ -71,82 +62,50 @@ class Capture:
             else:
                 self.skipped[udp] += 1
 
-    def _frames(self) -> Iterator[tuple[int, float, bytes]]:
-        self._stream.seek(0)
-        in_blocks = self._stream.read(4) == _PCAPNG
-        read, largest = (_pcapng_frames, _LARGEST_BLOCK) if in_blocks else (_pcap_frames, _LARGEST_PACKET)
-        source = _Source(self._stream, largest)
-        whole_to = 0
+    def _read_packets(self) -> Iterator[tuple[int, float, bytes]]:
+        is_pcapng = _contents(self._stream).read(4) == pcapng.MAGIC
+        reader = _ExactReader(_contents(self._stream).read, _BLOCK_BYTES if is_pcapng else _PACKET_BYTES)
+        whole_bytes = 0
         try:
-            for frame in read(source):
-                whole_to = source.tell()
-                if frame:
-                    yield frame
-        except EOFError:
-            self.torn = source.tell() > whole_to
-        except OSError:
-            raise
-        except Exception:  # neither library says what it raises for bad bytes
+            for packet in pcapng.read_packets(reader.read) if is_pcapng else _read_pcap(reader):
+                whole_bytes = reader.bytes_read
+                if packet:
+                    yield packet
+        except _EndOfFile:
+            self.torn = reader.bytes_read > whole_bytes
+        except EOFError:  # gzip's, when the compressed data stops short
+            self.torn = True
+        except Exception as error:  # dpkt does not say what it raises for bad bytes
+            if isinstance(error, OSError) and not isinstance(error, gzip.BadGzipFile):
+                raise
             raise DecodeError(f"the capture is damaged after packet {self.packets}") from None
 
 
-class _Source:
-    """Keeps a damaged length from being allocated, and a short read from passing for a packet."""
+class _EndOfFile(EOFError):
+    """The file has fewer bytes left than were asked for."""
 
-    def __init__(self, stream: BinaryIO, largest: int) -> None:
-        stream.seek(0)
-        self._largest = largest
-        self.tell = stream.tell
-        self._stream = stream
+
+class _ExactReader:
+    """Reads as many bytes as asked for, or raises. A damaged length is refused before it is allocated."""
+
+    def __init__(self, read: Callable[[int], bytes], most_bytes: int) -> None:
+        self.bytes_read = 0
+        self._read = read
+        self._most_bytes = most_bytes
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= self._largest:
+        if not 0 <= size <= self._most_bytes:
             raise ValueError(size)
-        data = self._stream.read(size)
+        data = self._read(size)
+        self.bytes_read += len(data)
         if len(data) < size:
-            raise EOFError
+            raise _EndOfFile
         return data
 
 
-def _pcap_frames(source: _Source) -> Iterator[tuple[int, float, bytes] | None]:
-    """Each packet's link type, time and bytes, and None after any other whole part of the file."""
-    reader = dpkt.pcap.Reader(source)
+def _read_pcap(reader: _ExactReader) -> Iterator[tuple[int, float, bytes] | None]:
+    """None for the file's header, and then each packet's link type, time and bytes."""
+    pcap = dpkt.pcap.Reader(reader)
     yield None
-    for time_s, data in reader:
-        yield reader.datalink() & 0xFFFF, float(time_s), data  # the high bits describe a trailing checksum
-
-
-def _pcapng_frames(source: _Source) -> Iterator[tuple[int, float, bytes] | None]:
-    time_s = 0.0
-    for block in FileScanner(source):
-        if isinstance(block, blocks.BasePacketBlock):
-            time_s = getattr(block, "timestamp", time_s)  # a simple packet block has none
-            yield block.interface.link_type, time_s, block.packet_data
-        else:
-            yield None
-
-
-def find_udp(link_type: int, frame: bytes) -> Udp | str:
-    """The datagram in a link's frame, or else why there is none."""
-    if link_type not in _LINKS:
-        return f"of link type {link_type}, which this tool does not read"
-    type_at, start = _LINKS[link_type]
-    if type_at is not None:
-        while frame[type_at : type_at + 2] in _VLAN_TAGS:
-            type_at, start = start + 2, start + 4
-        if len(frame) >= start and frame[type_at : type_at + 2] not in _IP:
-            return "not UDP"
-    try:
-        header, family = _IP_VERSIONS[frame[start] >> 4]
-        ip = header(frame[start:])
-    except Exception:
-        return "cut short or damaged in the headers"
-    if getattr(ip, "p", None) != socket.IPPROTO_UDP:
-        return "not UDP"
-    udp = ip.data
-    if not isinstance(udp, dpkt.udp.UDP) or udp.ulen < _UDP_HEADER_BYTES:
-        return "a later IP fragment, or cut short in the UDP header"
-    size = udp.ulen - _UDP_HEADER_BYTES
-    source = join_address(socket.inet_ntop(family, ip.src), udp.sport)
-    target = join_address(socket.inet_ntop(family, ip.dst), udp.dport)
-    return Udp(source, target, bytes(udp.data[:size]), len(udp.data) >= size)
+    for time_s, data in pcap:
+        yield pcap.datalink() & 0xFFFF, float(time_s), data  # the high bits describe a trailing checksum

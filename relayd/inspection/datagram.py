@@ -6,7 +6,8 @@ from typing import Any
 
 from construct import EnumIntegerString
 
-from relayd.inspection.capture import COMMON_LINKS, Packet, Udp, find_udp
+from relayd.inspection.capture import Packet
+from relayd.inspection.headers import COMMON_LINK_TYPES, Udp, find_udp
 from relayd_protocol import datagrams, layouts, limits, wire
 from relayd_protocol.codes import DatagramKind
 from relayd_protocol.errors import DecodeError
@@ -28,7 +29,7 @@ def unwrap(data: bytes) -> bytes:
     """The payload, if what was pasted is a whole packet with its link, IP and UDP headers."""
     if kind_of(data):
         return data
-    found = (find_udp(link_type, data) for link_type in COMMON_LINKS)
+    found = (find_udp(link_type, data) for link_type in COMMON_LINK_TYPES)
     return next((udp.payload for udp in found if isinstance(udp, Udp)), data)
 
 

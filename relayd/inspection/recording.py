@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from relayd.inspection.capture import is_capture
+from relayd.inspection.capture import GZIP_MAGIC, is_capture
 from relayd.inspection.survey import Survey, survey_journal, survey_records
 from relayd.inspection.traffic import CapturedMatch, Offer, Record, Traffic
 from relayd.journal import Journal, JournalError, StateHash, find_match, play, translated
@@ -16,6 +16,14 @@ from relayd_protocol.model import Frame, Match
 from relayd_protocol.playback import Playback
 
 _SORTED_HASHES = 32_768
+_COMPRESSED = {
+    GZIP_MAGIC: "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"\xfd7zXZ": "xz",
+    b"BZh": "bzip2",
+    b"PK\x03\x04": "zip",
+}
 
 
 class JournalRecording(Journal):
@@ -26,17 +34,17 @@ class JournalRecording(Journal):
         return survey_journal(self)
 
     def hashes_by_tick(self) -> Iterator[StateHash]:
-        """Each is written within a minute of its tick, so a buffer of bounded size puts them in order."""
+        """Sorted in a bounded buffer, which is enough since each is written within a minute of its tick."""
         waiting: list[tuple[int, bool, int, StateHash]] = []
         for number, each in enumerate(self.hashes()):
             heapq.heappush(waiting, (each.tick, each.player is not None, number, each))
             if len(waiting) > _SORTED_HASHES:
                 yield heapq.heappop(waiting)[-1]
-        yield from (entry[-1] for entry in sorted(waiting))
+        yield from (each for *_, each in sorted(waiting))
 
 
 class CapturedRecording:
-    """Reads the capture anew for each question, so that none of it has to be kept."""
+    """One match in a capture. Each method reads the file again, so that none of it is kept in memory."""
 
     def __init__(self, stream: BinaryIO, match: CapturedMatch) -> None:
         self.match_id = match.id
@@ -47,9 +55,10 @@ class CapturedRecording:
         yield from (arrival for match, arrival in traffic.read() if match.id == self.match_id)
         if traffic.damage:
             raise DecodeError(traffic.damage)
-        if (match := traffic.matches.get(self.match_id)) and match.waiting:
+        if (match := traffic.matches.get(self.match_id)) and match.left_out:
             raise DecodeError(
-                f"the capture lacks record {match.records}, so the later ones cannot be rebuilt"
+                f"the capture lacks record {match.records} or has it out of order, so the last "
+                f"{match.left_out} of {match.records_sent} records are left out (reordercap sorts a capture)"
             )
 
     def _records(self) -> Iterator[Record]:
@@ -70,12 +79,18 @@ Recording = JournalRecording | CapturedRecording
 
 
 def holds_capture(stream: BinaryIO) -> bool:
-    """Otherwise it is meant for a journal. Raises JournalError if it is plainly neither."""
+    """True for a capture and False for a journal. Raises JournalError for any other file."""
+    if is_capture(stream):
+        return True
     stream.seek(0)
     start = stream.read(len(JOURNAL_MAGIC))
-    if not is_capture(start) and not JOURNAL_MAGIC.startswith(start):
-        raise JournalError("the file is neither a relayd journal nor a pcap or pcapng capture", damaged=False)
-    return is_capture(start)
+    if JOURNAL_MAGIC.startswith(start):
+        return False
+    problem = "the file is neither a relayd journal nor a pcap or pcapng capture"
+    for magic, name in _COMPRESSED.items():
+        if start.startswith(magic):
+            problem = f"the file is compressed with {name}, and is not a gzipped capture; decompress it first"
+    raise JournalError(problem, damaged=False)
 
 
 def scan(stream: BinaryIO) -> Traffic:
@@ -99,7 +114,8 @@ def choose_match(traffic: Traffic, room: str | None) -> CapturedMatch:
 
 def _why_no_match(traffic: Traffic) -> str:
     if not traffic.kinds:
-        return f"none of the capture's {traffic.udp_datagrams} UDP datagrams is relayd's"
+        skipped = (f"\n  skipped: {count} {cause}" for cause, count in traffic.capture.skipped.most_common(5))
+        return f"none of the capture's {traffic.udp_datagrams} UDP datagrams is relayd's" + "".join(skipped)
     if traffic.cut_short:
         return f"the snap length cut {traffic.cut_short} datagrams short, so no match can be rebuilt"
     return "the capture does not hold the start of any match, and each frame builds on the one before"

@@ -107,7 +107,10 @@ def traffic_lines(traffic: Traffic) -> Iterator[str]:
         rows.append(("Malformed", f"{traffic.malformed} of relayd's"))
     if not found["complete"]:
         rows.append(("File", traffic.damage or "incomplete: it ends inside a packet"))
-    rows += [("Match", f"{match.id} in room {match.room!r}") for match in traffic.matches.values()]
+    for match in traffic.matches.values():
+        rows.append(("Match", f"{match.id} in room {match.room!r}"))
+        if match.left_out:
+            rows.append(("Left out", f"{match.left_out} of its {match.records_sent} records"))
     yield from _table(rows)
     if found["connections"]:
         yield ""

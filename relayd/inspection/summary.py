@@ -67,8 +67,6 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
 
 def traffic_json(traffic: Traffic) -> dict[str, Any]:
     return {
-        "ok": not traffic.damage,
-        "error": traffic.damage,
         "complete": not traffic.damage and not traffic.capture.torn,
         "packets": traffic.capture.packets,
         "udp_datagrams": traffic.udp_datagrams,
@@ -80,7 +78,7 @@ def traffic_json(traffic: Traffic) -> dict[str, Any]:
         "kinds": {kind.name: count for kind, count in sorted(traffic.kinds.items())},
         "connections": [_connection_json(*each) for each in traffic.connections.items()],
         "matches": [
-            {"match_id": match.id, "room": match.room, "records": match.records}
+            {"match_id": match.id, "room": match.room, "records": match.records, "left_out": match.left_out}
             for match in traffic.matches.values()
         ],
     }

@@ -75,16 +75,22 @@ class Flow:
 
 @dataclass(slots=True)
 class CapturedMatch:
-    """A room's log, pieced together from what was sent to any of its connections."""
+    """A room's log, rebuilt from what was sent to any of its connections."""
 
     id: str
     room: str
     records: int = 0
     waiting: dict[int, Record] = field(default_factory=dict)
-    """Those beyond a gap."""
+    """Records beyond a gap, by number."""
+    records_sent: int = 0
+    """How many the relay had sent, as far as the capture shows. Known once all of it has been read."""
+
+    @property
+    def left_out(self) -> int:
+        return self.records_sent - self.records
 
     def add(self, first: int, records: list[Record]) -> Iterator[Record]:
-        """The records that are now next in order."""
+        """Takes records numbered from `first`, and yields those that continue the log."""
         for number, record in enumerate(records, wire.nearest(first, self.records)):
             if 0 <= number - self.records < _WAITING_RECORDS:
                 self.waiting.setdefault(number, record)
@@ -103,14 +109,16 @@ class Connection:
     up: Flow = field(default_factory=Flow)
     down: Flow = field(default_factory=Flow)
     early: deque[tuple[int, list[Record]]] = field(default_factory=lambda: deque(maxlen=_EARLY_DATAGRAMS))
-    """Records that came before the log's first one told which match they belong to."""
+    """Records that came before it was known which match they belong to."""
+    records_sent: int = 0
+    """One more than the highest record number that it was sent."""
 
 
 class Traffic:
     def __init__(self, stream: BinaryIO) -> None:
         self.capture = Capture(stream)
         self.udp_datagrams = self.cut_short = self.malformed = 0
-        self.duration_s = 0.0
+        self._earliest_s = self._latest_s = 0.0
         self.damage: str | None = None
         self.kinds: Counter[DatagramKind] = Counter()
         self.connections: dict[int, Connection] = {}
@@ -119,13 +127,18 @@ class Traffic:
         """Members, by the nonce of their JOIN."""
         self._member_of: dict[bytes, CapturedMatch] = {}
 
+    @property
+    def duration_s(self) -> float:
+        return self._latest_s - self._earliest_s
+
     def read(self) -> Iterator[tuple[CapturedMatch, Record | Offer]]:
-        """Each match's inputs as they were captured, and its records in order, each as early as it can be."""
+        """Yields inputs in the order captured, and each record as soon as all before it have come."""
         try:
             for packet in self.capture:
                 self.udp_datagrams += 1
                 self.cut_short += not packet.udp.whole
-                self.duration_s = max(self.duration_s, packet.time_s)
+                self._earliest_s = min(self._earliest_s, packet.time_s)
+                self._latest_s = max(self._latest_s, packet.time_s)
                 if kind := kind_of(packet.udp.payload):
                     self.kinds[kind] += 1
                     try:
@@ -134,6 +147,10 @@ class Traffic:
                         self.malformed += packet.udp.whole
         except DecodeError as error:
             self.damage = str(error)
+        for connection in self.connections.values():
+            # Out of order, a resumed connection can come before the one that shows its member's match.
+            if match := connection.match or self._member_of.get(connection.member or b""):
+                match.records_sent = max(match.records_sent, connection.records_sent)
 
     def _take(self, kind: DatagramKind, packet: Packet) -> Iterator[tuple[CapturedMatch, Record | Offer]]:
         source, target, payload, whole = packet.udp
@@ -168,6 +185,8 @@ class Traffic:
     def _take_down(self, connection: Connection, data: bytes) -> Iterator[tuple[CapturedMatch, Record]]:
         *_, first, _, _, items = wire.unpack(datagrams.DOWN, data)
         records = [Record(*item) for item in wire.items(items) if item[0] < DownItem.HEARTBEAT]
+        if records:
+            connection.records_sent = max(connection.records_sent, first + len(records))
         if records and not first and not connection.match:
             self._identify(connection, records[0])
         if records and (connection.match or connection.welcome):
@@ -187,7 +206,7 @@ class Traffic:
 
 
 def _offers(connection: Connection, packet: Packet) -> list[Offer]:
-    """None at all from a datagram that the relay would drop for another player's input."""
+    """An UP's inputs. If one is another player's, there are none: the relay drops such a datagram."""
     *_, first_tick, size, count, rest = wire.unpack(datagrams.UP, packet.udp.payload[:-TAG_BYTES])
     if size * count > len(rest) or (count and size < INPUT.size):
         raise DecodeError("an UP's inputs are cut short")

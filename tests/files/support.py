@@ -194,21 +194,33 @@ def pcap(frames, link_type=ETHERNET, *, order="<", nanoseconds=False, snap=65535
     return b"".join(parts)
 
 
-def pcapng(packets, *, order="<"):
-    """The packets take turns on two interfaces: Ethernet in microseconds, and SLL2 in nanoseconds."""
+def block(kind, body, order="<"):
+    body += bytes(-len(body) % 4)
+    size = struct.pack(f"{order}I", len(body) + 12)
+    return struct.pack(f"{order}I", kind) + size + body + size
 
-    def block(kind, body):
-        body += bytes(-len(body) % 4)
-        size = struct.pack(f"{order}I", len(body) + 12)
-        return struct.pack(f"{order}I", kind) + size + body + size
 
+def option(code, value, order="<"):
+    return struct.pack(f"{order}HH", code, len(value)) + value + bytes(-len(value) % 4)
+
+
+def section(order="<", options=b""):
+    return block(0x0A0D0D0A, struct.pack(f"{order}IHHq", 0x1A2B3C4D, 1, 0, -1) + options, order)
+
+
+def pcapng(packets, *, order="<", options=b""):
+    """The packets take turns on two interfaces: Ethernet in microseconds, and SLL2 in nanoseconds.
+
+    `options` go into every block.
+    """
     parts = [
-        block(0x0A0D0D0A, struct.pack(f"{order}IHHq", 0x1A2B3C4D, 1, 0, -1)),
-        block(1, struct.pack(f"{order}HHI", ETHERNET, 0, 0)),
-        block(1, struct.pack(f"{order}HHIHHB3xI", SLL2, 0, 0, 9, 1, 9, 0)),
+        section(order, options),
+        block(1, struct.pack(f"{order}HHI", ETHERNET, 0, 0) + options, order),
+        block(1, struct.pack(f"{order}HHI", SLL2, 0, 0) + options + option(9, b"\x09", order), order),
     ]
     for number, (time, *packet) in enumerate(packets):
         link_type, scale = ((ETHERNET, 10**6), (SLL2, 10**9))[number % 2]
         frame, stamp = link_frame(link_type, ip_packet(*packet)), divmod(round(time * scale), 1 << 32)
-        parts.append(block(6, struct.pack(f"{order}5I", number % 2, *stamp, len(frame), len(frame)) + frame))
+        head = struct.pack(f"{order}5I", number % 2, *stamp, len(frame), len(frame))
+        parts.append(block(6, head + frame + bytes(-len(frame) % 4) + options, order))
     return b"".join(parts)

@@ -1,7 +1,11 @@
 """Captures in every form, and replaying them."""
 
+import gzip
 import io
 import json
+import lzma
+import struct
+import subprocess
 from contextlib import suppress
 from dataclasses import asdict
 
@@ -22,22 +26,31 @@ from tests.files.support import (
     RAW,
     SLL,
     SLL2,
+    block,
     finish,
     flipped,
     ip_packet,
     link_frame,
     link_frames,
     listen_at_relay,
+    option,
     pcap,
     pcapng,
     relayd,
     relayd_json,
+    section,
     wander,
 )
-from tests.support import seat_players
+from tests.support import need, seat_players
 
-# The pcapng library warns of its own defaults.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pcapng")
+PPPOE = bytes.fromhex("1100 0001 0000")
+NEEDLESS_OPTIONS = option(1, b"\xff not UTF-8") + option(5, bytes(17)) + option(3, b"\2") + option(2989, b"")
+
+
+def behind(header, link_type=ETHERNET, v6=False):
+    """The form in which each IP packet follows this header."""
+    return lambda packets: pcap([(at, header + ip_packet(*rest, v6=v6)) for at, *rest in packets], link_type)
+
 
 FORMS = {
     "ethernet": lambda packets: pcap(link_frames(packets)),
@@ -55,6 +68,16 @@ FORMS = {
     ),
     "pcapng": pcapng,
     "big-endian pcapng": lambda packets: pcapng(packets, order=">"),
+    "pcapng with needless options": lambda packets: pcapng(packets, options=NEEDLESS_OPTIONS),
+    "pcapng with needless blocks": lambda packets: pcapng(packets) + block(4, b"\xff" * 9) + block(5, b""),
+    "two sections": lambda packets: pcapng(packets[:9]) + pcapng(packets[9:], order=">"),
+    "gzip": lambda packets: gzip.compress(plain(packets), mtime=0),
+    "gzipped pcapng": lambda packets: gzip.compress(pcapng(packets)),
+    "pppoe": behind(bytes(12) + b"\x88\x64" + PPPOE + b"\x00\x21"),
+    "pppoe in a vlan, ipv6": behind(bytes(12) + b"\x81\0\0\7\x88\x64" + PPPOE + b"\x00\x57", v6=True),
+    "bare pppoe, short protocol": behind(PPPOE + b"\x21", 51),
+    "ppp": behind(b"\xff\x03\x00\x21", 9),
+    "two mpls labels": behind(bytes(12) + bytes.fromhex("8847 00010040 00011140")),
 }
 plain = FORMS["ethernet"]
 
@@ -94,6 +117,66 @@ def test_every_form_of_capture_gives_the_same_datagrams(played, form):
     assert not capture.torn
 
 
+def test_wiresharks_own_pcapng_is_read(played, save, tmp_path):
+    packets, path = played.packets[:60], tmp_path / "edited.pcapng"
+    comments = "--capture-comment", "a match", "-a", "2:a packet"
+    subprocess.run([need("editcap"), *comments, save(FORMS["nanoseconds"](packets)), path], check=True)
+    found = list(Capture(io.BytesIO(path.read_bytes())))
+    assert [packet.udp.payload for packet in found] == [packet[3] for packet in packets]
+    assert found[-1].time_s == pytest.approx(packets[-1][0] - packets[0][0])
+
+
+def test_pcapngs_other_packet_blocks_and_clocks_are_read():
+    ip = ip_packet(40_001, True, b"hello")
+    clock = option(9, bytes([0x80 | 10])) + option(14, struct.pack("<q", 100))
+    data = (
+        section()
+        + block(1, struct.pack("<HHI", RAW, 0, len(ip) - 2))
+        + block(1, struct.pack("<HHI", RAW, 0, 0) + clock)
+        + block(3, struct.pack("<I", len(ip)) + ip[:-2])
+        + block(2, struct.pack("<HH4I", 1, 7, 0, 1536, len(ip), len(ip)) + ip)
+    )
+    found = [(each.time_s, each.udp.payload, each.udp.whole) for each in Capture(io.BytesIO(data))]
+    assert found == [(0, b"hel", False), (101.5, b"hello", True)]
+
+
+def test_a_gzipped_capture_is_read_as_far_as_it_is_sound(duel, save):
+    data = FORMS["gzip"](duel[0])
+    whole = relayd_json("replay", save(data))
+    assert (whole["complete"], whole["frames"]) == (True, len(duel[1].frames))
+    torn = relayd_json("inspect", save(data[: len(data) // 2]))
+    assert (torn["complete"], 0 < torn["match"]["frames"] < whole["frames"]) == (False, True)
+    assert "damaged" in relayd_json("inspect", save(flipped(data, len(data) - 6)), status=1)["error"]
+
+
+def test_any_other_compressed_file_is_named_as_such(played, save):
+    xz, journal = lzma.compress(plain(played.packets[:9])), gzip.compress(played.journal)
+    for name, data in (("xz", xz), ("gzip", journal), ("gzip", journal[:5])):
+        done = relayd("inspect", save(data))
+        assert (done.exit_code, f"compressed with {name}" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("link_type", "packet", "named"),
+    [
+        (105, bytes(40), "link type 105 (IEEE802_11)"),
+        (999, bytes(40), "link type 999,"),
+        (ETHERNET, bytes(12) + b"\x88\xe5" + bytes(40), "EtherType 0x88e5"),
+        (ETHERNET, bytes(12) + b"\x00\x28" + bytes(40), "802.2 LLC"),
+        (ETHERNET, bytes(12) + b"\x88\x64" + PPPOE + b"\x00\xfd" + bytes(40), "PPP protocol 0x00fd"),
+        (ETHERNET, bytes(12) + bytes.fromhex("8847 00011140") + bytes(40), "MPLS pseudowire"),
+        (RAW, ip_packet(0, True, bytes(40), protocol=47), "GRE tunnel"),
+        (RAW, ip_packet(0, True, bytes(40), protocol=50, v6=True), "IPsec tunnel"),
+        (ETHERNET, bytes(12) + b"\x88\x64" + PPPOE, "cut short"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_packet_that_may_hide_a_datagram_is_named_for_what_it_is(save, link_type, packet, named):
+    path = save(pcap([(0, packet)], link_type))
+    assert named in relayd("inspect", path).stdout
+    assert named in relayd("replay", path).stderr
+
+
 def test_other_traffic_is_counted_and_explained(played, save):
     others = [
         link_frame(ETHERNET, ip_packet(53, True, b"a question for DNS")),
@@ -107,7 +190,6 @@ def test_other_traffic_is_counted_and_explained(played, save):
     )
     assert (found["packets"], found["udp_datagrams"], found["relayd_datagrams"]) == (15, 11, 10)
     assert sorted(found["skipped"].values()) == [1, 1, 2]
-    assert "link type 105" in relayd("inspect", save(pcap([(0, bytes(40))], 105))).stdout
 
     foreign = save(pcap([(0, others[0])]))
     assert "no relayd traffic" in relayd("inspect", foreign).stdout
@@ -144,13 +226,13 @@ def test_a_damaged_length_in_a_capture_is_reported(duel, save):
 
 
 @given(
-    st.sampled_from(["sll2, ipv6", "ethernet", "pcapng"]),
+    st.sampled_from(["sll2, ipv6", "ethernet", "pcapng", "pppoe", "gzip"]),
     st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 255))),
 )
 def test_bad_bytes_in_a_capture_raise_nothing_but_journal_error(played, form, changes):
     data = bytearray(FORMS[form](played.packets[:40]))
     for at, value in changes:
-        data[at] = value
+        data[at % len(data)] = value
     with suppress(JournalError):
         assert open_recording(io.BytesIO(data)).survey().frames == 0
 
@@ -249,6 +331,36 @@ def test_a_capture_with_a_hole_or_without_the_start_says_so(duel, save):
     assert len(relayd_json("inspect", late)["connections"]) == 2
     done = relayd("replay", late)
     assert (done.exit_code, "the start of any match" in done.stderr) == (2, True)
+
+
+def test_halves_in_the_wrong_order_give_every_frame_or_say_what_is_left_out(duel, save):
+    packets, first = duel
+    statuses = set()
+    for cut in (*range(1, 30, 2), *range(30, len(packets) - 20, 40)):
+        done = relayd("inspect", save(plain(packets[cut:] + packets[:cut])), "--json")
+        found = json.loads(done.stdout)
+        whole = found["match"]["frames"] == len(first.frames) and found["match"]["complete"]
+        assert (done.exit_code, found["ok"], "left out" in done.stderr) == (int(not whole), whole, not whole)
+        assert found["duration_s"] == pytest.approx(packets[-1][0] - packets[0][0], abs=1e-5)
+        statuses.add(done.exit_code)
+    assert statuses == {0, 1}
+
+
+def test_every_tool_tells_of_a_later_half_that_comes_first_and_reordercap_mends_it(net, save, tmp_path):
+    packets = listen_at_relay(net)
+    clients = seat_players(net, 2)
+    wander(net, clients, 1)
+    net.relay.kill()  # so that the later half has connections of its own
+    cut = len(packets)
+    net.relay.start()
+    wander(net, clients, 3)
+    finish(net, clients)
+    path, mended = save(plain(packets[cut:] + packets[:cut])), tmp_path / "mended.pcap"
+    for command in (["inspect"], ["inspect", "--from", 0], ["replay"], ["diff", path]):
+        done = relayd(*command, path)
+        assert (done.exit_code, "records are left out" in done.output) == (1, True)
+    subprocess.run([need("reordercap"), path, mended], check=True)
+    assert relayd_json("replay", mended)["frames"] == len(clients[0].frames)
 
 
 def test_one_of_several_matches_is_chosen_by_room_or_match_id(net, save):

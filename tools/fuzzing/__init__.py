@@ -7,5 +7,6 @@ TARGETS = {
     "client-member": "client:member",
     "records": "files:records",
     "journals": "files:journals",
+    "captures": "files:captures",
     "hex": "files:hex_text",
 }

@@ -1,14 +1,17 @@
-"""Records, journals and pasted hex."""
+"""Records, journals, captures and pasted hex."""
 
+import gzip
 import io
 import json
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from relayd import Journal
 from relayd.inspection.datagram import describe, unwrap
 from relayd.inspection.hexdump import parse_hex
-from relayd.inspection.report import field_lines
+from relayd.inspection.recording import holds_capture, scan
+from relayd.inspection.report import field_lines, traffic_lines
 from relayd.inspection.survey import survey_journal
 from relayd.journal import JournalError
 from relayd_protocol import wire
@@ -73,6 +76,32 @@ def journals_seeds() -> Iterator[bytes]:
     yield from _JOURNALS
     entries = read_entries(Journal(io.BytesIO(_JOURNALS[0])).reader.file)
     yield b"".join(wire.item(kind, body) for kind, body, _ in entries)
+
+
+def captures(data: bytes) -> None:
+    stream = io.BytesIO(data)
+    with suppress(JournalError):
+        if holds_capture(stream):
+            "".join(traffic_lines(scan(stream))).encode()
+
+
+def captures_seeds() -> Iterator[bytes]:
+    """Each datagram of the vectors in IPv6 and Ethernet: as pcap, as pcapng, and gzipped."""
+
+    def block(kind: int, body: bytes) -> bytes:
+        size = struct.pack("<I", len(body) + 12)
+        return struct.pack("<I", kind) + size + body + size
+
+    section = block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
+    interface = block(1, struct.pack("<HHIHHB7x", 1, 0, 0, 9, 1, 9))
+    for payload in vector_datagrams().values():
+        udp = struct.pack(">4H", 40_000, 7777, len(payload) + 8, 0) + payload
+        packet = struct.pack(">12xHIHBB32x", 0x86DD, 6 << 28, len(udp), 17, 64) + udp
+        stamped = struct.pack("<4I", 0, 0, len(packet), len(packet)) + packet
+        pcap = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1) + stamped
+        yield pcap
+        yield gzip.compress(pcap, mtime=0)
+        yield section + interface + block(6, bytes(4) + stamped + bytes(-len(packet) % 4))
 
 
 def hex_text(data: bytes) -> None:
