@@ -2,19 +2,19 @@
 
 import json
 import os
-import select
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
-_PATIENCE_S = 60
+_TIMEOUT_S = 60
 
 
 class RelayProcess:
-    """Starts on free ports, and keeps them across restarts. Its state and its log are in `folder`."""
+    """Starts on free ports, and keeps them across restarts. Its state and its stderr go in `folder`."""
 
     def __init__(
         self, folder: Path, *arguments: str, listen: str = "127.0.0.1:0", env: Mapping[str, str] | None = None
@@ -31,24 +31,43 @@ class RelayProcess:
         self.start()
 
     def start(self) -> None:
-        """Returns once the relay is listening."""
+        """Returns once the relay is listening. However it fails, it leaves no new process behind."""
         places = ("--listen", self.address, "--admin", self.admin, "--state-dir", str(self.state_dir))
         command = (sys.executable, "-m", "relayd", "serve", *places, *self._arguments)
-        with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=self._env)
-        assert self.process.stdout
-        with self.process.stdout as stdout:
-            line = stdout.readline() if select.select([stdout], [], [], _PATIENCE_S)[0] else b""
-        if not line:
-            self.kill()
-            raise RuntimeError(f"the relay did not start:\n{self.log_file.read_text()[-2000:]}")
-        listening = json.loads(line)
-        self.address, self.admin = listening["listen"][0], listening["admin"]
+        with self.log_file.open("ab") as output:
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=output, env=self._env)
+        try:
+            self.address, self.admin = self._read_addresses(process)
+        except BaseException:
+            process.kill()
+            process.wait()
+            raise
+        self.process = process
+
+    def _read_addresses(self, process: subprocess.Popen[bytes]) -> tuple[str, str]:
+        assert process.stdout
+        # The timer ends the read. `select` cannot: it takes no descriptor above 1023, and no pipe on Windows.
+        timeout = threading.Timer(_TIMEOUT_S, process.kill)
+        with process.stdout as stdout:
+            try:
+                timeout.start()
+                line = stdout.readline()
+            finally:
+                timeout.cancel()
+        try:
+            listening = json.loads(line)
+            return listening["listen"][0], listening["admin"]
+        except (ValueError, LookupError, TypeError):
+            said = (self.log_file.read_bytes() + line)[-2000:].decode(errors="replace")
+            raise RuntimeError(f"the relay did not start:\n{said}") from None
 
     def stop(self) -> int:
-        """Sends SIGTERM, and returns the exit status."""
+        """Sends SIGTERM, and returns the exit status. A relay that does not exit in time is killed."""
         self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(_PATIENCE_S)
+        try:
+            return self.process.wait(_TIMEOUT_S)
+        finally:
+            self.kill()
 
     def kill(self) -> None:
         self.process.kill()

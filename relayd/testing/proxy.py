@@ -48,7 +48,8 @@ class LossyProxy:
         while not self._stopping.is_set():
             wait_s = self._delayed[0][0] - time.monotonic() if self._delayed else _IDLE_S
             for key, _ in self._selector.select(min(wait_s, _IDLE_S)):
-                self._take(key.data)
+                with suppress(OSError):  # with no descriptor left for a new client, its datagram is lost
+                    self._take(key.data)
             while self._delayed and self._delayed[0][0] <= time.monotonic():
                 _, _, sock, data, target = heapq.heappop(self._delayed)
                 with suppress(OSError):
