@@ -58,7 +58,7 @@ class Journal:
     def __init__(self, stream: BinaryIO) -> None:
         """Takes over a seekable binary stream."""
         self._stream = stream
-        with translated():
+        with as_journal_errors():
             self.reader = JournalReader(_Stream(stream))
             """The records and checkpoints beneath the frames."""
 
@@ -88,12 +88,12 @@ class Journal:
     @property
     def result(self) -> Result | None:
         """None while the match has not ended."""
-        with translated():
+        with as_journal_errors():
             return self.reader.tail().state.result
 
     def frames(self, from_tick: int = 0) -> Iterator[Frame]:
         check_int("from_tick", from_tick, 0, limits.U64)
-        with translated():
+        with as_journal_errors():
             # From strictly before the tick, since the events of a pause come with the frame after it.
             start, offset = self.reader.seek(lambda mark: mark.tick < from_tick)
         playback = Playback(start.state, from_tick=from_tick)
@@ -101,7 +101,7 @@ class Journal:
 
     def hashes(self) -> Iterator[StateHash]:
         """The agreed state hashes and every other one, as written: the verdict on a tick can come late."""
-        with translated():
+        with as_journal_errors():
             for kind, body, _ in read_entries(self.reader.file):
                 if kind in HASH_LAYOUTS:
                     yield from (StateHash(*fields) for fields in wire.unpack_all(HASH_LAYOUTS[kind], body))
@@ -124,7 +124,7 @@ def find_match(records: Iterable[tuple[int, bytes]]) -> Match | None:
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def as_journal_errors() -> Iterator[None]:
     try:
         yield
     except DecodeError as error:

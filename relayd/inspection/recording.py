@@ -8,7 +8,7 @@ from typing import BinaryIO
 from relayd.inspection.capture import GZIP_MAGIC, is_capture
 from relayd.inspection.survey import Survey, survey_journal, survey_records
 from relayd.inspection.traffic import CapturedMatch, Offer, Record, Traffic
-from relayd.journal import Journal, JournalError, StateHash, find_match, play, translated
+from relayd.journal import Journal, JournalError, StateHash, as_journal_errors, find_match, play
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.journal import split_record
 from relayd_protocol.layouts import JOURNAL_MAGIC
@@ -129,7 +129,7 @@ def open_recording(stream: BinaryIO, room: str | None = None, *, or_the_only: bo
         return CapturedRecording(stream, choose_match(traffic, None if only else room))
     journal = JournalRecording(stream)
     if room is not None and not or_the_only:
-        with translated():
+        with as_journal_errors():
             opened = journal.reader.state_at(1).opened
         if opened and room not in (opened.room, opened.match_id):
             raise JournalError(f"the journal is of room {opened.room!r}, not {room!r}", damaged=False)

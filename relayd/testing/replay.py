@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from relayd.journal import Journal, StateHash
+from relayd.journal import Journal, StateHash, as_journal_errors
 from relayd_protocol import limits
 from relayd_protocol.errors import check_int, invalid
 from relayd_protocol.model import Frame
@@ -38,11 +38,11 @@ def find_divergence(
 ) -> Divergence | None:
     """Calls `step` with each frame, and stops after the first tick whose `state_hash()` differs.
 
-    A tick is held to the hash of `player` where that was not the agreed one, else to the agreed hash, and
-    with neither to every hash reported. Returns None if the whole match replays the same.
+    A tick is compared with the hash of `player` if that was not the agreed one, or else with the agreed hash.
+    With neither, it is compared with every hash reported. Returns None if the whole match replays the same.
     """
     if player is not None:
-        check_int("player", player, 0, limits.U32)
+        _check_player(journal, player)
     recorded: dict[int, dict[int | None, StateHash]] = defaultdict(dict)
     for each in journal.hashes():
         recorded[each.tick][each.player] = each
@@ -54,9 +54,18 @@ def find_divergence(
         step(frame)
         if hashes := recorded.get(frame.tick):
             replayed = check_int("the result of state_hash", state_hash(), 0, limits.U64)
-            standard = hashes.get(player) or hashes.get(None)
-            for each in [standard] if standard else hashes.values():
+            expected = hashes.get(player) or hashes.get(None)
+            for each in [expected] if expected else hashes.values():
                 if each.value != replayed:
                     return Divergence(frame.tick, last_good_tick, replayed, each)
             last_good_tick = frame.tick
     return None
+
+
+def _check_player(journal: Journal, player: int) -> None:
+    check_int("player", player, 0, limits.U32)
+    with as_journal_errors():
+        state = journal.reader.tail().state
+    players = sorted(state.seats | state.departed)
+    if player not in players:
+        raise invalid(f"player {player} had no seat in this match; its players are {players}")

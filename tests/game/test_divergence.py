@@ -63,6 +63,20 @@ def test_a_journal_without_hashes_does_not_pass(net):
         check(play(net, Total(every=0)), Total())
 
 
+def test_a_player_must_have_had_a_seat_at_some_time(net):
+    options = {"min_players": 1, "max_players": 2, "late_join": True}
+    first = net.connect(room="r", player=1, options=options, loop=Total().turn)
+    net.run(1)
+    visitor = net.connect(room="r", player=2, loop=Total().turn)
+    net.run(1)
+    visitor.leave()
+    net.run(1)
+    journal = net.journal(first.match.id)
+    assert check(journal, Total(), player=2) is None
+    with pytest.raises(UsageError, match=r"player 77 had no seat.*\[1, 2\]"):
+        check(journal, Total(), player=77)
+
+
 def test_a_hash_that_is_not_64_bits_is_refused(net):
     with pytest.raises(UsageError, match="state_hash"):
         find_divergence(play(net, Total()), Total().step, lambda: -1)
