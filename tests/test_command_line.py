@@ -6,6 +6,8 @@ import re
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import click
 import jwt
@@ -13,9 +15,10 @@ import pytest
 from click.testing import CliRunner
 
 from relayd.cli import main
-from tests.support import SECRET, run_cli
+from tests.support import ROOT, SECRET, run_cli
 
 RELAYD = (sys.executable, "-m", "relayd")
+JOURNAL = ROOT / "tests/files/release-1/match.rlog"
 
 
 def groups(group=main, path=()):
@@ -41,6 +44,8 @@ def test_help_lists_every_command_with_a_whole_sentence(width):
 def printing_commands(start_relay, secret_file):
     relay = start_relay()
     return [
+        ("--help",),
+        ("verify", "--help"),
         ("check-config",),
         ("ticket", "--secret-file", secret_file, "--player", "1"),
         ("ctl", "--state-dir", relay.state_dir, "rooms"),
@@ -65,6 +70,49 @@ def test_output_that_cannot_be_written_shows_no_traceback(printing_commands):
                 2,
                 "Error: cannot write the output: No space left on device\n",
             )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "redirection", "status", "said"),
+    [
+        (("verify", JOURNAL), "<&- >&- 2>&-", 0, ""),
+        (("verify", JOURNAL), "2>&-", 0, "569 frames"),
+        (("verify", "missing", JOURNAL), "2>/dev/full", 2, "569 frames"),
+        (("verify", "--no-such-flag"), "2>/dev/full", 2, ""),
+        (("verify", JOURNAL), ">/dev/full 2>&1", 2, ""),
+        (("inspect", "--hex", "-"), "<&- 2>&1", 2, "no hex digits"),
+        (("inspect", "--hex", "-"), "0>/dev/null 2>&1", 2, "stdin: Bad file descriptor"),
+    ],
+)
+def test_a_closed_or_full_stream_leaves_the_exit_status_true(arguments, redirection, status, said):
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", *RELAYD, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (status, "")
+    assert said in done.stdout
+
+
+def test_a_full_pipe_that_does_not_block_still_gets_all_of_the_output():
+    reader, writer = os.pipe()
+    os.set_blocking(writer, False)
+    with subprocess.Popen([*RELAYD, "inspect", JOURNAL, "--jsonl"], stdout=writer) as process:
+        with suppress(BlockingIOError):
+            while process.poll() is None:  # blank lines are taken until the command has filled the pipe
+                os.write(writer, b"\n" * 256)
+                time.sleep(0.05)
+        os.close(writer)
+        with open(reader, "rb") as output:
+            ticks = [json.loads(line)["tick"] for line in output if line.strip()]
+    assert (process.returncode, ticks) == (0, list(range(569)))
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252"])
+def test_a_character_that_the_encoding_lacks_is_escaped(encoding, tmp_path):
+    path = tmp_path / "é戦.rlog"
+    path.write_bytes(JOURNAL.read_bytes())
+    env = os.environ | {"PYTHONIOENCODING": encoding}
+    for command, shown in (("verify", r"é\u6226.rlog: ok"), ("inspect", r"·\u2581")):
+        done = run_cli(command, path, env=env, encoding=encoding)
+        assert (done.returncode, done.stderr, shown in done.stdout) == (0, "", True)
 
 
 @pytest.mark.parametrize(

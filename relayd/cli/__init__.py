@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from relayd.cli.common import BadInput
+from relayd.cli.streams import guard_streams
 from relayd_protocol.errors import UsageError
 
 _COMMANDS = (
@@ -34,6 +35,12 @@ def _keep_summaries_whole(command: click.Command) -> None:
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        """The entry point of the process."""
+        if sys.argv[1:2] != ["serve"]:  # a relay must neither wait for its output nor end with it
+            guard_streams()
+        return super().__call__(*arguments, **keywords)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

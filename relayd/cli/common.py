@@ -1,9 +1,6 @@
 """What the subcommands share."""
 
 import json
-import os
-import signal
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -40,15 +37,8 @@ def secret(path: str) -> str:
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def echo(line: str) -> None:
-    """Prints a result. Ends the program quietly, as SIGPIPE would, once nobody reads them."""
-    try:
-        click.echo(line)
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
-        if isinstance(error, BrokenPipeError):
-            sys.exit(128 + signal.SIGPIPE)
-        raise BadInput(f"cannot write the output: {error.strerror}") from None
+echo = click.echo
+"""It needs no error handling: see `streams`."""
 
 
 def echo_lines(lines: Iterable[str]) -> None:
@@ -61,5 +51,5 @@ def echo_json(value: object) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters escaped, so that it cannot steer a terminal."""
+    """Users' text with its control characters escaped, so that a terminal shows it and does not obey it."""
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

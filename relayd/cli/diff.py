@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 
 from relayd.cli.common import echo_lines, json_option
-from relayd.cli.reading import FILE, blame, opened, progress
+from relayd.cli.reading import FILE, naming_errors, opened, progress
 from relayd.inspection.compare import compare_frames, compare_starts, setup_differences
 from relayd.inspection.recording import Recording, open_recording
 from relayd_protocol.model import Frame, Match
 
 
 class _Side:
-    """Puts the right file's name on a failure."""
+    """One of the two files. They are read in turns, so each must name itself in its errors."""
 
     def __init__(self, path: Path, recording: Recording) -> None:
         self._path, self._recording = path, recording
@@ -23,7 +23,7 @@ class _Side:
         self.frames_read = 0
 
     def frames(self) -> Iterator[Frame]:
-        with blame(self._path):
+        with naming_errors(self._path):
             for frame in self._recording.frames():
                 self.frames_read += 1
                 yield frame

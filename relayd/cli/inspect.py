@@ -11,7 +11,7 @@ from typing import BinaryIO
 import click
 
 from relayd.cli.common import BadInput, echo_lines, json_option
-from relayd.cli.reading import FILE, opened, progress
+from relayd.cli.reading import FILE, naming_errors, opened, progress
 from relayd.inspection import report, summary
 from relayd.inspection.capture import Capture
 from relayd.inspection.datagram import ForeignDatagram, describe, describe_packets, unwrap
@@ -98,7 +98,8 @@ def command(
 
 def _datagram(text: str, as_json: bool) -> Iterator[str]:
     if text == "-":
-        text = sys.stdin.buffer.read(_HEX_CHARS).decode("utf-8-sig", errors="replace")
+        with naming_errors("stdin"):
+            text = sys.stdin.buffer.read(_HEX_CHARS).decode("utf-8-sig", errors="replace")
     try:
         data = parse_hex(text)
     except DecodeError as error:

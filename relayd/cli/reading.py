@@ -16,7 +16,7 @@ from relayd_protocol.errors import DecodeError
 FILE = click.Path(path_type=Path, readable=False)
 
 
-def explain(path: Path, error: Exception) -> click.ClickException:
+def explain(path: Path | str, error: Exception) -> click.ClickException:
     """Exit status 1 for damage, and 2 for a file that cannot be read at all."""
     cause = (error.strerror or "it is not a regular file") if isinstance(error, OSError) else error
     damaged = error.damaged if isinstance(error, JournalError) else isinstance(error, DecodeError)
@@ -24,7 +24,8 @@ def explain(path: Path, error: Exception) -> click.ClickException:
 
 
 @contextmanager
-def blame(path: Path) -> Iterator[None]:
+def naming_errors(path: Path | str) -> Iterator[None]:
+    """Turns a failure to read into an error that names the file."""
     try:
         yield
     except (OSError, JournalError, DecodeError) as error:
@@ -33,7 +34,7 @@ def blame(path: Path) -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[BinaryIO]:
-    with blame(path), path.open("rb") as stream:
+    with naming_errors(path), path.open("rb") as stream:
         yield stream
 
 
