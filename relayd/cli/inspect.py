@@ -12,7 +12,7 @@ import click
 
 from relayd.cli.common import BadInput, echo_lines, json_option
 from relayd.cli.reading import FILE, naming_errors, opened, progress
-from relayd.inspection import report, summary
+from relayd.inspection import excerpts, report, summary
 from relayd.inspection.capture import Capture
 from relayd.inspection.datagram import ForeignDatagram, describe, describe_packets, unwrap
 from relayd.inspection.hexdump import parse_hex
@@ -26,7 +26,6 @@ from relayd.inspection.recording import (
     scan,
 )
 from relayd.inspection.survey import Survey
-from relayd.journal import JournalError
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.limits import U64
 
@@ -37,11 +36,12 @@ _TICK = click.IntRange(0, U64)
 
 @dataclass(frozen=True)
 class _View:
+    """What to show of a file, and in which form."""
+
     first: int | None
     last: int | None
     room: str | None
     as_json: bool
-    jsonl: bool
 
     @property
     def ticks(self) -> range:
@@ -58,8 +58,11 @@ class _View:
 @click.option("--from", "first", type=_TICK, metavar="TICK", help="List the ticks from this one on.")
 @click.option("--to", "last", type=_TICK, metavar="TICK", help="List the ticks up to and including this one.")
 @click.option("--room", metavar="ID", help="The room or match to take from a capture that holds several.")
+@click.option("--commands", is_flag=True, help="List the commands, whole, with those of the lobby.")
+@click.option("--reports", is_flag=True, help="List each player's report of the result, whole.")
 @click.option("--hashes", is_flag=True, help="List a journal's state hashes.")
-@click.option("--jsonl", is_flag=True, help="Print a line of JSON for each frame, hash or captured datagram.")
+@click.option("--desyncs", is_flag=True, help="List the ticks around each desync, with their state hashes.")
+@click.option("--jsonl", is_flag=True, help="Print a line of JSON for each frame, datagram or listed item.")
 @json_option
 def command(
     file: Path | None,
@@ -67,27 +70,30 @@ def command(
     first: int | None,
     last: int | None,
     room: str | None,
-    hashes: bool,
     jsonl: bool,
     as_json: bool,
+    **listings: bool,
 ) -> None:
     """Decode a journal, a pcap or pcapng capture, or one datagram. It needs no secret."""
-    view = _View(first, last, room, as_json, jsonl)
+    view = _View(first, last, room, as_json or jsonl)
+    listing, *others = [name for name, chosen in listings.items() if chosen] or [""]
     if (file is None) == (text is None):
         raise click.UsageError("give either a FILE or --hex")
     if first is not None and last is not None and last < first:
         raise click.UsageError(f"--to {last} is before --from {first}")
+    if others:
+        raise click.UsageError(f"give either --{listing} or --{others[0]}")
     if file is None:
-        echo_lines(_datagram(text or "", as_json or jsonl))
+        echo_lines(_datagram(text or "", view.as_json))
         return
     with opened(file) as stream:
         capture = holds_capture(stream)
-        if hashes and capture:
+        if listing == "hashes" and capture:
             raise click.UsageError(
                 "--hashes needs a journal; --jsonl shows the hashes in a capture's datagrams"
             )
-        if hashes:
-            echo_lines(_hashes(JournalRecording(stream), view))
+        if listing:
+            echo_lines(_LISTINGS[listing](open_recording(stream, room if capture else None), view))
         elif view.ranged or (jsonl and (room or not capture)):
             echo_lines(_ticks(open_recording(stream, room), view))
         elif jsonl:
@@ -111,18 +117,52 @@ def _datagram(text: str, as_json: bool) -> Iterator[str]:
     yield from [json.dumps(fields)] if as_json else report.field_lines(fields)
 
 
-def _hashes(journal: JournalRecording, view: _View) -> Iterator[str]:
+def _commands(recording: Recording, view: _View) -> Iterator[str]:
     ticks = view.ticks
-    hashes = (each for each in journal.hashes_by_tick() if each.tick in ticks)
-    if view.as_json or view.jsonl:
+    commands = (each for each in excerpts.commands(recording) if (each.tick or 0) in ticks)
+    if view.as_json:
+        return (json.dumps({"tick": tick} | summary.command_json(command)) for tick, command in commands)
+    return report.command_lines(commands)
+
+
+def _reports(recording: Recording, view: _View) -> Iterator[str]:
+    survey = recording.survey()
+    if view.as_json:
+        yield from (json.dumps(summary.report_json(seat)) for seat in survey.seats)
+    else:
+        yield from report.report_lines(survey.seats)
+    survey.raise_damage()
+
+
+def _hashes(recording: Recording, view: _View) -> Iterator[str]:
+    ticks = view.ticks
+    hashes = (each for each in recording.hashes_by_tick() if each.tick in ticks)
+    if view.as_json:
         return (json.dumps(summary.hash_json(each)) for each in hashes)
     return report.hash_lines(hashes)
+
+
+def _desyncs(recording: Recording, view: _View) -> Iterator[str]:
+    survey = recording.survey()
+    desyncs = [desync for desync in survey.state.desyncs if desync.tick in view.ticks]
+    for desync in desyncs:
+        ticks = excerpts.around_desync(recording, desync)
+        if view.as_json:
+            yield json.dumps(summary.desync_json(desync, ticks))
+        else:
+            yield from report.desync_lines(desync, ticks)
+    survey.raise_damage()
+    if not desyncs and not view.as_json:
+        yield "No desync is recorded in these ticks." if view.ranged else "No desync is recorded."
+
+
+_LISTINGS = {"commands": _commands, "reports": _reports, "hashes": _hashes, "desyncs": _desyncs}
 
 
 def _ticks(recording: Recording, view: _View) -> Iterator[str]:
     ticks = view.ticks
     frames = islice(recording.frames(ticks.start), min(ticks.stop - ticks.start, sys.maxsize))
-    if view.as_json or view.jsonl:
+    if view.as_json:
         return (json.dumps(summary.frame_json(frame)) for frame in frames)
     return report.frame_lines(frames)
 
@@ -132,8 +172,7 @@ def _journal(stream: BinaryIO, view: _View) -> Iterator[str]:
     with progress(stream):
         survey = journal.survey()
     yield from [json.dumps(summary.survey_json(survey))] if view.as_json else _overview(journal, survey)
-    if survey.damage:
-        raise JournalError(survey.damage, damaged=True, tick=survey.frames)
+    survey.raise_damage()
 
 
 def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:

@@ -1,12 +1,11 @@
 """`relayd verify`."""
 
-import json
 import sys
 from pathlib import Path
 
 import click
 
-from relayd.cli.common import echo_lines, json_option, printable
+from relayd.cli.common import echo, echo_json, json_option, printable
 from relayd.cli.reading import FILE, explain, progress
 from relayd.inspection.survey import Survey, survey_journal
 from relayd.journal import Journal, JournalError
@@ -18,6 +17,8 @@ from relayd_protocol.errors import DecodeError
 @json_option
 def command(files: tuple[Path, ...], as_json: bool) -> None:
     """Check every checksum, digest and checkpoint of each journal.
+
+    A desync is named, and is no damage: the frames are sound, and the games disagreed.
 
     Exit status: 0, all are sound, finished or not; 1, one is damaged; 2, one cannot be read at all.
     """
@@ -33,10 +34,14 @@ def _verify(path: Path, as_json: bool) -> int:
         if failure.exit_code == 2:
             failure.show()
             nothing = Survey().verdict() | {"ok": False, "error": failure.message}
-            echo_lines([json.dumps({"file": str(path)} | nothing)] if as_json else [])
+            if as_json:
+                echo_json({"file": str(path)} | nothing)
             return 2
         survey = Survey().finish(DecodeError(error))
-    found = f"{survey.frames} frames, digest {survey.digest:08x}, {survey.condition()}"
-    text = f"{printable(str(path))}: {'FAILED after' if survey.damage else 'ok,'} {found}"
-    echo_lines([json.dumps({"file": str(path)} | survey.verdict()) if as_json else text])
+    if as_json:
+        echo_json({"file": str(path)} | survey.verdict())
+    else:
+        found = f"{survey.frames} frames, digest {survey.digest:08x}, {survey.condition()}"
+        desyncs = "".join(f"; desync at tick {desync.tick}" for desync in survey.state.desyncs)
+        echo(f"{printable(str(path))}: {'FAILED after' if survey.damage else 'ok,'} {found}{desyncs}")
     return 1 if survey.damage else 0

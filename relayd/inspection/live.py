@@ -79,8 +79,7 @@ class LiveReplay:
     ) -> None:
         """The live room has the recorded one's id, unless `room` gives another."""
         survey = recording.survey()
-        if survey.damage:
-            raise JournalError(survey.damage, damaged=True, tick=survey.frames)
+        survey.raise_damage()
         if not (opened := survey.state.opened) or not survey.attendance.seated:
             raise JournalError("the log has no frames to play", damaged=False)
         self.outcome = Outcome(survey)

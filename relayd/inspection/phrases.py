@@ -1,6 +1,8 @@
-"""The parts of a frame as text. Users' bytes and text go through `repr`, so they cannot steer a terminal."""
+"""Parts of a log as text. Users' bytes and text go through `repr`, which escapes control characters."""
 
-from relayd_protocol.model import Command, Event, Input
+from collections.abc import Sequence
+
+from relayd_protocol.model import Command, Desync, Event, Input
 
 _SHOWN_BYTES = 32
 
@@ -13,7 +15,21 @@ def event_text(event: Event) -> str:
     return f"{event.kind} {event.player}" + (f" ({event.reason})" if event.reason != str(event.kind) else "")
 
 
+def bytes_text(data: bytes, *, whole: bool = False) -> str:
+    if whole or len(data) <= _SHOWN_BYTES:
+        return repr(data)
+    return f"{data[:_SHOWN_BYTES]!r}... ({len(data)} bytes)"
+
+
 def command_text(command: Command, *, whole: bool = False) -> str:
-    shown = command.data if whole else command.data[:_SHOWN_BYTES]
-    rest = f"... ({len(command.data)} bytes)" if shown != command.data else ""
-    return f"command {command.player} {shown!r}{rest}"
+    return f"command {command.player} {bytes_text(command.data, whole=whole)}"
+
+
+def players_text(players: Sequence[int]) -> str:
+    return f"{'player' if len(players) == 1 else 'players'} {', '.join(map(str, players))}"
+
+
+def desync_text(desync: Desync) -> str:
+    who = players_text(desync.players) if desync.players else "no majority"
+    last_good = "none" if desync.last_good_tick is None else desync.last_good_tick
+    return f"tick {desync.tick}, {who}; last good tick: {last_good}"

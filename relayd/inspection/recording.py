@@ -27,8 +27,12 @@ _COMPRESSED = {
 
 
 class JournalRecording(Journal):
-    def arrivals(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         return (Record(*split_record(record)) for record in self.reader.records())
+
+    def arrivals(self) -> Iterator[Record]:
+        """Only records, since a journal keeps no input apart from its frames."""
+        return self.records()
 
     def survey(self) -> Survey:
         return survey_journal(self)
@@ -36,11 +40,17 @@ class JournalRecording(Journal):
     def hashes_by_tick(self) -> Iterator[StateHash]:
         """Sorted in a bounded buffer, which is enough since each is written within a minute of its tick."""
         waiting: list[tuple[int, bool, int, StateHash]] = []
-        for number, each in enumerate(self.hashes()):
-            heapq.heappush(waiting, (each.tick, each.player is not None, number, each))
-            if len(waiting) > _SORTED_HASHES:
-                yield heapq.heappop(waiting)[-1]
+        damage = None
+        try:
+            for number, each in enumerate(self.hashes()):
+                heapq.heappush(waiting, (each.tick, each.player is not None, number, each))
+                if len(waiting) > _SORTED_HASHES:
+                    yield heapq.heappop(waiting)[-1]
+        except JournalError as error:
+            damage = error
         yield from (each for *_, each in sorted(waiting))
+        if damage:
+            raise damage
 
 
 class CapturedRecording:
@@ -51,6 +61,7 @@ class CapturedRecording:
         self._stream = stream
 
     def arrivals(self) -> Iterator[Record | Offer]:
+        """The match's records and its players' inputs, in the order captured."""
         traffic = Traffic(self._stream)
         yield from (arrival for match, arrival in traffic.read() if match.id == self.match_id)
         if traffic.damage:
@@ -61,18 +72,22 @@ class CapturedRecording:
                 f"{match.left_out} of {match.records_sent} records are left out (reordercap sorts a capture)"
             )
 
-    def _records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         return (arrival for arrival in self.arrivals() if isinstance(arrival, Record))
 
     def survey(self) -> Survey:
-        return survey_records(self._records())
+        return survey_records(self.records())
 
     @property
     def match(self) -> Match | None:
-        return find_match(self._records())
+        return find_match(self.records())
 
     def frames(self, from_tick: int = 0) -> Iterator[Frame]:
-        return filter(None, play(Playback(from_tick=from_tick), self._records()))
+        return filter(None, play(Playback(from_tick=from_tick), self.records()))
+
+    def hashes_by_tick(self) -> Iterator[StateHash]:
+        """None: the relay writes them to its journal, and does not send them."""
+        return iter(())
 
 
 Recording = JournalRecording | CapturedRecording
@@ -89,7 +104,7 @@ def holds_capture(stream: BinaryIO) -> bool:
     problem = "the file is neither a relayd journal nor a pcap or pcapng capture"
     for magic, name in _COMPRESSED.items():
         if start.startswith(magic):
-            problem = f"the file is compressed with {name}, and is not a gzipped capture; decompress it first"
+            problem += f"; it is compressed with {name}, so decompress it first"
     raise JournalError(problem, damaged=False)
 
 

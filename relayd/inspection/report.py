@@ -6,17 +6,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from relayd.inspection.phrases import command_text, event_text, input_text
+from relayd.inspection.excerpts import LoggedCommand
+from relayd.inspection.phrases import (
+    bytes_text,
+    command_text,
+    desync_text,
+    event_text,
+    input_text,
+    players_text,
+)
 from relayd.inspection.rerun import Committed, Judged, Outcome
 from relayd.inspection.summary import survey_json, traffic_json
 from relayd.inspection.survey import Attendance, Survey
 from relayd.inspection.traffic import Traffic
 from relayd.journal import StateHash
-from relayd_protocol.model import Frame, Stats
+from relayd_protocol.model import Command, Desync, Frame, Stats
 from relayd_protocol.options import Options
+from relayd_protocol.state import SeatState
 
 _SHADES = "▁▂▃▄▅▆▇█"
 _YEAR_10000_S = 253_402_300_800
+_SHOWN_COMMANDS = 10
+_FRAME_HEADING = "   Tick  Digest    Inputs as player=move_x,move_y,action; events; commands"
 
 
 def _table(rows: Sequence[Sequence[object]]) -> Iterator[str]:
@@ -49,15 +60,32 @@ def survey_lines(survey: Survey) -> Iterator[str]:
         ("Phase", f"ended ({state.ended.reason})" if state.ended else state.phase),
         ("Log", survey.condition()),
     ]
-    if state.result and (reports := state.result.reports):
-        rows.append(("Reports", f"{len(reports)}, which {'agree' if state.result.agreed else 'differ'}"))
-    for desync in state.desyncs:
-        who = f"player {', '.join(map(str, desync.players))}" if desync.players else "no majority"
-        rows.append(("Desync", f"tick {desync.tick}, {who}; last good tick: {desync.last_good_tick}"))
+    rows += _lobby_rows(survey.lobby_commands)
+    rows += _report_rows(survey.seats)
+    rows += [("Desync", desync_text(desync)) for desync in state.desyncs]
     yield from _table(rows)
     if players := survey_json(survey)["players"]:
         yield ""
         yield from _table([*_player_rows(players, survey.attendance, survey.frames)])
+
+
+def _lobby_rows(commands: list[Command]) -> Iterator[tuple[str, str]]:
+    for command in commands[:_SHOWN_COMMANDS]:
+        yield "Lobby", command_text(command)
+    if len(commands) > _SHOWN_COMMANDS:
+        yield "Lobby", f"... {len(commands)} commands in all. List them with --commands."
+
+
+def _report_rows(seats: list[SeatState]) -> Iterator[tuple[str, str]]:
+    reporters: dict[bytes, list[int]] = {}
+    for seat in seats:
+        if seat.report is not None:
+            reporters.setdefault(seat.report, []).append(seat.player)
+    if reporters:
+        count = sum(map(len, reporters.values()))
+        yield "Reports", f"{count} of {len(seats)}, which {'agree' if len(reporters) == 1 else 'differ'}"
+    for data, players in reporters.items():
+        yield "", f"{players_text(players)}: {bytes_text(data)}"
 
 
 def _player_rows(
@@ -80,18 +108,43 @@ def _shade(missed: int, seated: int) -> str:
 
 
 def frame_lines(frames: Iterable[Frame]) -> Iterator[str]:
-    yield "   Tick  Digest    Inputs as player=move_x,move_y,action; then events and commands"
-    for frame in frames:
-        inputs = " ".join(f"{each.player}={input_text(each)}" for each in frame.inputs) or "-"
-        notes = (*map(event_text, frame.events), *map(command_text, frame.commands))
-        yield f"{frame.tick:7}  {frame.digest:08x}  " + "; ".join((inputs, *notes))
+    yield _FRAME_HEADING
+    yield from map(_frame_line, frames)
+
+
+def _frame_line(frame: Frame) -> str:
+    inputs = " ".join(f"{each.player}={input_text(each)}" for each in frame.inputs) or "-"
+    notes = (*map(event_text, frame.events), *map(command_text, frame.commands))
+    return f"{frame.tick:7}  {frame.digest:08x}  " + "; ".join((inputs, *notes))
 
 
 def hash_lines(hashes: Iterable[StateHash]) -> Iterator[str]:
     yield "   Tick  State hash        From"
     for each in hashes:
-        who = "the majority" if each.player is None else f"player {each.player}"
-        yield f"{each.tick:7}  {each.value:016x}  {who}"
+        yield f"{each.tick:7}  {each.value:016x}  {_hash_source(each)}"
+
+
+def _hash_source(reported: StateHash) -> str:
+    return "the majority" if reported.player is None else f"player {reported.player}"
+
+
+def command_lines(commands: Iterable[LoggedCommand]) -> Iterator[str]:
+    yield "   Tick      Player  Command"
+    for tick, command in commands:
+        yield f"{'lobby' if tick is None else tick:>7}  {command.player:10}  {command.data!r}"
+
+
+def report_lines(seats: Iterable[SeatState]) -> Iterator[str]:
+    rows = ((seat.player, "none" if seat.report is None else repr(seat.report)) for seat in seats)
+    return _table([("Player", "Report"), *rows])
+
+
+def desync_lines(desync: Desync, ticks: Iterable[tuple[Frame, list[StateHash]]]) -> Iterator[str]:
+    yield f"Desync at {desync_text(desync)}"
+    yield _FRAME_HEADING
+    for frame, hashes in ticks:
+        yield _frame_line(frame)
+        yield from (f"{'':19}state hash {each.value:016x} from {_hash_source(each)}" for each in hashes)
 
 
 def traffic_lines(traffic: Traffic) -> Iterator[str]:
@@ -151,6 +204,8 @@ def outcome_lines(outcome: Outcome) -> Iterator[str]:
         yield f"FAILED at tick {outcome.first_bad_tick}: {outcome.problem}"
     else:
         yield f"ok: every digest matches. The log is {outcome.survey.condition()}."
+    for desync in outcome.survey.state.desyncs:
+        yield f"The games had a desync at {desync_text(desync)}."
 
 
 def step_line(step: Judged | Committed) -> str:

@@ -1,5 +1,6 @@
 """What the tools find, as JSON values. Bytes, digests, seeds and state hashes are hex."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -8,8 +9,9 @@ from relayd.inspection.rerun import Outcome
 from relayd.inspection.survey import Survey
 from relayd.inspection.traffic import Connection, Flow, Traffic
 from relayd.journal import StateHash
-from relayd_protocol.model import Frame
+from relayd_protocol.model import Command, Desync, Frame
 from relayd_protocol.results import result_json, stats_json
+from relayd_protocol.state import SeatState
 
 
 def frame_json(frame: Frame) -> dict[str, Any]:
@@ -18,8 +20,21 @@ def frame_json(frame: Frame) -> dict[str, Any]:
         "digest": f"{frame.digest:08x}",
         "inputs": [input_json(each) for each in frame.inputs],
         "events": [asdict(event) for event in frame.events],
-        "commands": [{"player": command.player, "data": command.data.hex()} for command in frame.commands],
+        "commands": [command_json(command) for command in frame.commands],
     }
+
+
+def command_json(command: Command) -> dict[str, Any]:
+    return {"player": command.player, "data": command.data.hex()}
+
+
+def report_json(seat: SeatState) -> dict[str, Any]:
+    return {"player": seat.player, "report": None if seat.report is None else seat.report.hex()}
+
+
+def desync_json(desync: Desync, ticks: Iterable[tuple[Frame, list[StateHash]]]) -> dict[str, Any]:
+    frames = [frame_json(frame) | {"hashes": list(map(hash_json, hashes))} for frame, hashes in ticks]
+    return asdict(desync) | {"frames": frames}
 
 
 def hash_json(reported: StateHash) -> dict[str, Any]:
@@ -28,16 +43,15 @@ def hash_json(reported: StateHash) -> dict[str, Any]:
 
 def survey_json(survey: Survey) -> dict[str, Any]:
     state, opened, attendance = survey.state, survey.state.opened, survey.attendance
-    seats = state.seats | state.departed
     players = [
         {
-            "player": seat.player,
+            **report_json(seat),
             "data": seat.data,
             "status": seat.left or ("online" if seat.online else "offline"),
             "ticks": sum(attendance.seated.get(seat.player, {}).values()),
             "missed": sum(attendance.missed.get(seat.player, {}).values()),
         }
-        for seat in sorted(seats.values(), key=lambda seat: seat.player)
+        for seat in survey.seats
     ]
     return {
         **survey.verdict(),
@@ -49,7 +63,7 @@ def survey_json(survey: Survey) -> dict[str, Any]:
         "seed": state.started and f"{state.started.seed:016x}",
         "phase": state.phase,
         "players": players,
-        "desyncs": [asdict(desync) for desync in state.desyncs],
+        "lobby_commands": [command_json(command) for command in survey.lobby_commands],
         "result": state.result and result_json(state.result),
     }
 
@@ -61,6 +75,7 @@ def outcome_json(outcome: Outcome) -> dict[str, Any]:
         "complete": outcome.survey.complete,
         "first_bad_tick": outcome.first_bad_tick,
         "error": outcome.problem,
+        "desyncs": [asdict(desync) for desync in outcome.survey.state.desyncs],
         "live_match_id": outcome.live_match_id,
     }
 

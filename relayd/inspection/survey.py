@@ -1,11 +1,11 @@
-"""One pass over a log, in constant memory: checks all that can be checked, and gathers its summary."""
+"""Checks a log and gathers its summary, in one pass and in memory that does not grow with its frames."""
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
-from relayd.journal import HASH_LAYOUTS, Journal
+from relayd.journal import HASH_LAYOUTS, Journal, JournalError
 from relayd_protocol import wire
 from relayd_protocol.checkpoint import decode_checkpoint
 from relayd_protocol.codes import EntryKind
@@ -16,9 +16,9 @@ from relayd_protocol.journal import split_record
 from relayd_protocol.limits import U64
 from relayd_protocol.model import Command, Stats
 from relayd_protocol.playback import Playback
-from relayd_protocol.state import RoomState
+from relayd_protocol.state import RoomState, SeatState
 
-_COLUMNS = 60
+_COLUMNS = 48
 _RECORD = int(EntryKind.RECORD)
 
 
@@ -61,10 +61,13 @@ class Attendance:
 
 
 class Survey:
+    """What is known of a log after the records read so far."""
+
     def __init__(self) -> None:
-        self._playback = Playback(from_tick=U64, listener=self._hear)
+        self._playback = Playback(from_tick=U64, listener=self._note_event)
         self.state = self._playback.state
         self.attendance = Attendance()
+        self.lobby_commands: list[Command] = []
         self.damage: str | None = None
         self.frames = self.digest = 0
         """Of the good frames, which are all before any damage."""
@@ -82,6 +85,11 @@ class Survey:
         counts = self.state.result.stats if self.state.result else self._counts
         return replace(counts, frames=self.frames, missing=self.state.missing, digest=self.digest)
 
+    @property
+    def seats(self) -> list[SeatState]:
+        """Of those who are seated and those who left after the start, by player id."""
+        return [seat for _, seat in sorted((self.state.seats | self.state.departed).items())]
+
     def verdict(self) -> dict[str, Any]:
         return {
             "ok": not self.damage,
@@ -90,7 +98,12 @@ class Survey:
             "complete": self.complete,
             "first_bad_tick": self.frames if self.damage else None,
             "error": self.damage,
+            "desyncs": [asdict(desync) for desync in self.state.desyncs],
         }
+
+    def raise_damage(self) -> None:
+        if self.damage:
+            raise JournalError(self.damage, damaged=True, tick=self.frames)
 
     def condition(self) -> str:
         if self.damage:
@@ -99,8 +112,10 @@ class Survey:
             return "incomplete: the file ends inside an entry"
         return "complete" if self.complete else "incomplete: the match has not ended"
 
-    def _hear(self, _: LogEvent | Command) -> None:
+    def _note_event(self, event: LogEvent | Command) -> None:
         self._had_events = True
+        if isinstance(event, Command) and not self.state.started:
+            self.lobby_commands.append(event)
 
     def read(self, kind: int, body: bytes) -> None:
         state = self.state
@@ -113,7 +128,7 @@ class Survey:
             self.attendance.count_frame(state)
 
     def check_checkpoint(self, body: bytes, marker: bytes) -> None:
-        """One that differs from the records would mislead every seek and recovery that lands on it."""
+        """Raises DecodeError unless it equals the records before it. Seeking and recovery rely on that."""
         checkpoint = decode_checkpoint(body, self.state.opened) if self.state.opened else None
         if not checkpoint or checkpoint.state != self.state or not body.startswith(marker):
             raise DecodeError(f"the checkpoint after record {self.state.records} differs from the records")

@@ -10,7 +10,7 @@ from contextlib import suppress
 import pytest
 
 from relayd.testing import Simulator
-from tests.files.support import finish, journal_of, relayd, relayd_json
+from tests.files.support import finish, flipped, journal_of, link_frames, pcap, relayd, relayd_json
 from tests.support import seat_players
 
 
@@ -72,6 +72,85 @@ def test_hashes_name_the_player_who_differs(played, save):
     ]
 
 
+def test_commands_are_listed_whole_with_the_tick_of_their_frame(played, save):
+    tick = next(frame.tick for frame in played.frames if frame.commands)
+    lobby = {"player": 2, "data": b"pick tank".hex()}
+    expected = [{"tick": None} | lobby, {"tick": tick, "player": 2, "data": bytes(range(256)).hex() * 4}]
+    for path in map(save, (played.journal, pcap(link_frames(played.packets)))):
+        assert json_lines("inspect", path, "--commands", "--json") == expected
+        assert json_lines("inspect", path, "--commands", "--jsonl", "--from", 1) == expected[1:]
+        assert repr(bytes(range(256)) * 4) in relayd("inspect", path, "--commands").stdout
+        assert "command 2 b'pick tank'" in relayd("inspect", path).stdout
+    assert relayd_json("inspect", save(played.journal))["lobby_commands"] == [lobby]
+
+
+def test_commands_that_no_frame_holds_are_shown_too(net, save):
+    first, second = seat_players(net, 2, start="leader")
+    for number in range(12):
+        second.send_command(b"lobby %d" % number)
+    net.run(2)
+    lobby = save(net.relay.disk.load(f"journals/{net.relay.disk.names('journals')[0]}"))
+    text = relayd("inspect", lobby).stdout
+    assert ("b'lobby 9'" in text, "b'lobby 10'" in text, "12 commands in all" in text) == (True, False, True)
+
+    first.start()
+    net.run(1)
+    first.pause()
+    net.run(1)
+    second.send_command(b"in the pause")
+    net.run(1)
+    finish(net, [first, second])
+    lines = json_lines("inspect", save(journal_of(net, first)), "--commands", "--json")
+    assert [line["tick"] for line in lines] == [None] * 12 + [len(first.frames)]
+
+
+def test_who_reported_what_is_shown_before_the_end_too(net, save):
+    clients = seat_players(net, 5)
+    net.run(1)
+    won, lost = b"x" * 40 + b"won", b"x" * 40 + b"lost"
+    clients[0].report_result(won)
+    clients[2].report_result(lost)
+    net.run(1)
+    path = save(journal_of(net, clients[0]))
+    reports = [won.hex(), None, lost.hex(), None, None]
+    assert [each["report"] for each in relayd_json("inspect", path)["players"]] == reports
+    assert [each["report"] for each in json_lines("inspect", path, "--reports", "--json")] == reports
+    assert f"2       none\n3       {lost!r}\n" in relayd("inspect", path, "--reports").stdout
+    text = relayd("inspect", path).stdout
+    assert ("2 of 5, which differ" in text, f"player 3: {lost[:32]!r}... (44 bytes)" in text) == (True, True)
+
+
+def test_the_ticks_around_a_desync_come_with_their_hashes(played, save):
+    path = save(played.journal)
+    (found,) = json_lines("inspect", path, "--desyncs", "--json")
+    assert (found["tick"], found["last_good_tick"], found["players"]) == (20, 10, [3])
+    assert [each["digest"] for each in found["frames"]] == [f"{f.digest:08x}" for f in played.frames[7:24]]
+    hashes = [(each["tick"], each["player"]) for frame in found["frames"] for each in frame["hashes"]]
+    assert hashes == [(10, None), (20, None), (20, 3)]
+    assert "No desync" in relayd("inspect", path, "--desyncs", "--from", 21).stdout
+    (captured,) = json_lines("inspect", save(pcap(link_frames(played.packets))), "--desyncs", "--json")
+    assert captured["frames"] == [frame | {"hashes": []} for frame in found["frames"]]
+
+
+@pytest.mark.parametrize("command", ["verify", "replay"])
+def test_a_desync_is_named_and_is_no_failure(played, save, command):
+    path, clean = save(played.journal), save(variant(lambda client: None)[0])
+    found = relayd_json(command, path)
+    assert (found["ok"], found["desyncs"]) == (True, [{"tick": 20, "last_good_tick": 10, "players": [3]}])
+    assert "desync at tick 20" in relayd(command, path).stdout
+    assert relayd_json(command, clean)["desyncs"] == []
+    assert "desync" not in relayd(command, clean).stdout.replace(str(clean), "")
+
+
+@pytest.mark.parametrize(
+    ("listing", "shown"),
+    [("--commands", "pick tank"), ("--reports", "none"), ("--hashes", "0bad"), ("--desyncs", "0bad")],
+)
+def test_a_listing_shows_what_is_sound_and_then_names_the_damage(played, save, listing, shown):
+    done = relayd("inspect", save(flipped(played.journal, len(played.journal) // 2)), listing)
+    assert (done.exit_code, shown in done.stdout, "the entry at byte" in done.stderr) == (1, True, True)
+
+
 def test_users_text_cannot_steer_the_terminal(net, save):
     evil = "\x1b[2J[red]\u202e"
     first, second = seat_players(net, 2, room=evil, metadata=evil)
@@ -79,9 +158,11 @@ def test_users_text_cannot_steer_the_terminal(net, save):
     first.send_command(evil.encode())
     net.run(0.2)
     finish(net, [first, second])
-    text = relayd("inspect", save(journal_of(net, first))).stdout
+    path = save(journal_of(net, first))
+    text = relayd("inspect", path).stdout
     assert text.count(r"\x1b[2J[red]") == 3
     assert "\u202e" not in text
+    assert r"\x1b[2J[red]\xe2\x80\xae" in relayd("inspect", path, "--commands").stdout
 
 
 def test_a_journal_of_a_lobby_has_no_frames(net, save):
@@ -106,6 +187,7 @@ def test_a_journal_replays_to_its_own_digests(played, save):
     [
         ("inspect FILE --hex 00", "either"),
         ("inspect FILE --from 9 --to 3", "--to 3"),
+        ("inspect FILE --commands --hashes", "either --commands or --hashes"),
         ("inspect FILE --from -1", "--from"),
         ("replay FILE --speed 0", "--speed"),
         ("replay FILE --speed nan", "--speed"),
