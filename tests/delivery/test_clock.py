@@ -117,6 +117,7 @@ def test_after_a_stall_there_is_no_burst_and_nobody_is_dropped(net):
     assert len(players[0].frames[-1].inputs) == 3
 
 
+@pytest.mark.slow
 def test_play_goes_on_past_tick_65536(net):
     def loop(client):
         for frame in client.poll(100):

@@ -17,6 +17,7 @@ def misses(client, since=0):
     return [frame.tick for frame in client.frames[since:] if not frame.input(client.player)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_seed", range(0, 200, 50))
 def test_everyone_holds_the_same_frames_whatever_the_link(first_seed):
     for seed in range(first_seed, first_seed + 50):
@@ -46,6 +47,7 @@ def test_everyone_holds_the_same_frames_whatever_the_link(first_seed):
             assert (frame.tick, frame.digest) == (tick, aggregator.advance().digest), f"seed {seed}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loss", "bound"), latency.LATENCY_BOUNDS.items())
 def test_latency_in_virtual_time_stays_within_its_bounds(loss, bound):
     measured = latency.measure_latency(loss, seconds=30)

@@ -3,6 +3,7 @@
 import signal
 import socket
 
+import pytest
 import trio
 
 from relayd.bots.scrape import Scrape
@@ -65,6 +66,7 @@ def test_a_relay_that_is_always_late_slows_its_rooms_and_still_lets_players_in(n
     assert newcomer.state == "lobby"
 
 
+@pytest.mark.slow
 def test_a_match_outlives_each_flood_and_no_stranger_gets_more_than_it_sent():
     _, garbage, handshakes, seated = flood.flood_a_match(rate=4000, seconds=2)
     assert garbage.dropped["garbage"] and garbage.dropped["oversized"]
@@ -73,6 +75,7 @@ def test_a_match_outlives_each_flood_and_no_stranger_gets_more_than_it_sent():
     assert all(each.inputs_kept > 0 and each.amplification < 1 for each in (garbage, handshakes, seated))
 
 
+@pytest.mark.slow
 def test_a_short_soak_leaves_nothing_behind():
     # Spent tickets outlast so short a run.
     before, after, counts = soak.soak(seconds=12, lanes=2, ignored=("journals", "results", "spent"))

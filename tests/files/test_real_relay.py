@@ -45,6 +45,7 @@ def end(clients):
     return first.result
 
 
+@pytest.mark.slow
 def test_a_match_outlives_twenty_sigkills(start_relay):
     relay, chance = start_relay(), random.Random(4)
     clients = join(relay.address, 10)

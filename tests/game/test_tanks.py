@@ -38,6 +38,7 @@ def replay(net, match, rules=World, **keywords):
     return world, find_divergence(net.journal(match.id), world.step, world.state_hash, **keywords)
 
 
+@pytest.mark.slow
 def test_four_games_and_a_replay_agree_after_ten_thousand_ticks_and_a_restart():
     net, games = Simulator(1, BAD_LINK), [Bot() for _ in range(4)]
     clients = seat(net, games, 10_000, poll_hz=30)

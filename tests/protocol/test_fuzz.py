@@ -14,6 +14,7 @@ from tools.fuzzing import TARGETS
 pytestmark = pytest.mark.skipif(not find_spec("atheris") and not os.environ.get("CI"), reason="needs atheris")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_finds_nothing(target, tmp_path):
     command = [sys.executable, "-m", "tools.fuzz", target, "--runs", "300", "--folder", tmp_path]
