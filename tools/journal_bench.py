@@ -14,16 +14,16 @@ from pathlib import Path
 from random import Random
 
 from relayd import Client, Input, Journal
-from relayd.core.members import Member
+from relayd.core.hosting.members import Member
 from relayd.core.monitor import Monitor
 from relayd.core.room.log import RoomLog
 from relayd.core.storage.store import Store
 from relayd.core.storage.writer import CHECKPOINT_EVERY
-from relayd.daemon.disk import StateDirectory
+from relayd.daemon.state.disk import StateDirectory
 from relayd.testing import RelayProcess
 from relayd_protocol.codes import EventKind, Reason, Role
 from relayd_protocol.events import Opened, Running, Started
-from relayd_protocol.frames import chain_digest
+from relayd_protocol.frames import chain_digest, encode_frame
 from relayd_protocol.model import Event, Stats
 from relayd_protocol.options import settle_options
 from relayd_protocol.state import RoomState
@@ -62,7 +62,10 @@ def write_match(store: Store, ticks: int, random: Random) -> str:
         for player in PLAYERS[tick % TICKS_PER_CHANGE :: TICKS_PER_CHANGE]:
             held[player] = held[player][:4] + random.randbytes(6)
         inputs = [each for each in held.values() if random.random() > MISSED]
-        log.append(state.frame_body(inputs, chain_digest(state.digest, tick, inputs)))
+        digest = chain_digest(state.digest, tick, inputs)
+        frame = encode_frame(state.inputs, inputs, digest)
+        state.take_frame(inputs, digest)
+        log.append(frame)
         if state.records % CHECKPOINT_EVERY == 0:
             log.journal.checkpoint(state, Stats())
     secrets = {player: (random.randbytes(16), random.randbytes(32)) for player in PLAYERS}

@@ -3,7 +3,6 @@
 Exits 1 if any fails, and prints the command that repeats it.
 """
 
-import gc
 import sys
 import time
 import traceback
@@ -21,7 +20,6 @@ from tools.chaos.world import World
 @click.option("--crashes", is_flag=True, help="Also kill, stop and stall the relay, and fail its disk.")
 @click.option("--verbose", is_flag=True, help="After a failure, print every move and the relay's log.")
 def main(seeds: int, first: int, crashes: bool, verbose: bool) -> None:
-    gc.freeze()  # each seed collects garbage, and need not walk the imports
     failed = 0
     tally: Counter[tuple[str, str]] = Counter()
     for done, seed in enumerate(range(first, first + seeds), 1):

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from relayd.daemon.metrics import COUNTERS, GAUGES, HISTOGRAMS
-from relayd.daemon.settings import SETTINGS, SWITCH, shown
+from relayd.daemon.admin.metrics import COUNTERS, GAUGES, HISTOGRAMS
+from relayd.daemon.config.settings import SETTINGS, SWITCH, shown
 
 DOCS = Path(__file__).parent.parent / "docs"
 _GENERATED = re.compile(r"(?<=<!-- tools/service_docs.py writes this table -->\n)(\|.*\n)*")

@@ -7,7 +7,7 @@ from relayd_protocol import layouts, limits, wire
 from relayd_protocol.codes import DownItem, EventKind, Phase, PieceFlag, Reason, Request
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.events import Answer, Ended, LogEvent, Opened, Piece, Started, decode_events
-from relayd_protocol.frames import chain_digest, decode_frame, encode_frame
+from relayd_protocol.frames import chain_digest, decode_frame
 from relayd_protocol.model import INPUT, Command, Desync, Event, Result, SeatResult, Stats
 from relayd_protocol.options import Options
 
@@ -67,12 +67,6 @@ class RoomState:
     started: Started | None = None
     ended: Ended | None = None
 
-    def frame_body(self, inputs: list[bytes], digest: int) -> bytes:
-        """Takes in the next frame, and encodes it for `record`."""
-        body = encode_frame(self.inputs, inputs, digest)
-        self._take_frame(inputs, digest)
-        return body
-
     def record(self, frame: bytes, events: bytes) -> bytes:
         """Encodes the next record, from a frame or events or both that are already applied."""
         self.records += 1
@@ -104,9 +98,9 @@ class RoomState:
         inputs, digest = decode_frame(self.inputs, body, INPUT.size + self.options.extra_bytes)
         if digest != chain_digest(self.digest, self.tick, inputs):
             raise DecodeError(f"the digest of tick {self.tick} does not match its inputs")
-        self._take_frame(inputs, digest)
+        self.take_frame(inputs, digest)
 
-    def _take_frame(self, inputs: list[bytes], digest: int) -> None:
+    def take_frame(self, inputs: list[bytes], digest: int) -> None:
         self.inputs = inputs
         self.digest = digest
         self.tick += 1

@@ -6,8 +6,8 @@ import click
 
 from relayd.cli.common import echo, echo_json, json_option, printable
 from relayd.cli.setting_flags import configured
-from relayd.daemon.configuration import Configuration
-from relayd.daemon.settings import SETTINGS, shown
+from relayd.daemon.config.configuration import Configuration
+from relayd.daemon.config.settings import SETTINGS, shown
 
 
 @click.command("check-config")

@@ -14,7 +14,7 @@ from rich.live import Live
 from relayd.cli import ctl_views
 from relayd.cli.common import BadInput, echo, echo_json, json_option, printable
 from relayd.cli.setting_flags import configured
-from relayd.daemon.configuration import Configuration
+from relayd.daemon.config.configuration import Configuration
 from relayd.secret_file import SecretFileError, read_secret
 from relayd_protocol.limits import U32
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import click
 
 from relayd.cli.setting_flags import configured
-from relayd.daemon.configuration import Configuration
+from relayd.daemon.config.configuration import Configuration
 
 
 @click.command("serve")
@@ -17,7 +17,7 @@ def command(configuration: Configuration) -> None:
     Each flag is also a RELAYD_* variable and a key of the --config file, in that order of precedence.
     Once the relay is listening, it prints its addresses as one line of JSON.
     """
-    from relayd.daemon.service import serve  # so that `relayd --help` does not load a web server
+    from relayd.daemon.process.service import serve  # so that `relayd --help` does not load a web server
 
     serve(configuration, _announce)
 

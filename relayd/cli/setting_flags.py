@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from relayd.cli.common import BadInput
-from relayd.daemon.configuration import CONFIG_VARIABLE, ConfigError, configure
-from relayd.daemon.settings import SETTINGS, SWITCH, Setting, shown
+from relayd.daemon.config.configuration import CONFIG_VARIABLE, ConfigError, configure
+from relayd.daemon.config.settings import SETTINGS, SWITCH, Setting, shown
 
 _Command = Callable[..., None]
 

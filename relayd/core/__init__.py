@@ -1,1 +1,1 @@
-"""The relay as a state machine: datagrams and the time in; datagrams, records and a deadline out."""
+"""The relay with no I/O. A shell drives it through `relay.Relay` alone."""

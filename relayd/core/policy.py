@@ -19,3 +19,5 @@ class Policy:
     handshake_burst: int = 256
     datagrams_per_s: int = 1000
     """From one connection."""
+    posts_results: bool = False
+    """Whether each result is also left in the outbox, for the shell to post."""

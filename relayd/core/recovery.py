@@ -1,40 +1,54 @@
-"""What becomes of a room that the last process left behind."""
+"""What becomes of the rooms that the last process left behind."""
 
 from relayd.core.context import Context
-from relayd.core.hosted import HostedRoom
-from relayd.core.members import Member, Members
+from relayd.core.hosting.members import Member, MemberIndex
+from relayd.core.hosting.rooms import Rooms
+from relayd.core.join.admission import seat_refusal
+from relayd.core.room.log import RoomLog
 from relayd.core.storage.store import LostRoom, SavedRoom
-from relayd_protocol.codes import EndReason, ErrorCode, Reason, Role
+from relayd_protocol.codes import EndReason, ErrorCode, Role
 from relayd_protocol.events import Ended
+from relayd_protocol.state import RoomState
 
 
-def revive(hosted: HostedRoom, saved: SavedRoom) -> None:
+def recover(rooms: Rooms, context: Context, now: float) -> None:
+    rooms.members.expire(now)  # sets the clock by which retired members are remembered
+    for saved in context.store.recover():
+        try:
+            if isinstance(saved, SavedRoom):
+                _restore(saved, rooms, context, now)
+            else:
+                _end_lost(saved, rooms.members, context)
+        except Exception as error:
+            context.monitor.fault(error, match=saved.match_id)
+
+
+def _restore(saved: SavedRoom, rooms: Rooms, context: Context, now: float) -> None:
     """Gives the saved members their places back, and waits for the players who were online."""
-    state = hosted.state
+    state = saved.tail.state
+    hosted = rooms.host(RoomLog(state, saved.journal), saved.tail.stats, now)
     logged_joins = state.joins
     for each in saved.members:
         member = Member.from_json(saved.match_id, each)
         was_seated = member.role is Role.PLAYER and not member.retired
-        if was_seated and not _keeps_seat(hosted, member, logged_joins):
+        if was_seated and not _keeps_seat(state, member, logged_joins):
             member.retired = ErrorCode.KICKED if member.player in state.kicked else ErrorCode.RECONNECT_FAILED
-        hosted.enrol(member)
-    if not state.ended:
-        hosted.room.awaited = set(hosted.room.seats.online())
-        hosted.room.seats.settle_leader(Reason.OFFLINE)
+        hosted.membership.enrol(member)
+    hosted.room.await_players()
     hosted.save_members()
-    hosted.context.monitor.count("recoveries", "recovered")
-    hosted.log("recovered", tick=state.tick, phase=state.phase)
+    context.monitor.count("recoveries", "recovered")
+    hosted.note("recovered", tick=state.tick, phase=state.phase)
 
 
-def _keeps_seat(hosted: HostedRoom, member: Member, logged_joins: int) -> bool:
-    seat = hosted.state.seats.get(member.player)
+def _keeps_seat(state: RoomState, member: Member, logged_joins: int) -> bool:
+    seat = state.seats.get(member.player)
     if member.seat < logged_joins:
         return bool(seat and seat.number == member.seat)
     # The crash cut this member's JOINED off the log, after the client may have been welcomed.
-    return not hosted.state.ended and bool(seat or not hosted.room.seats.refusal(member.player))
+    return not state.ended and bool(seat or not seat_refusal(state, member.player))
 
 
-def mourn(lost: LostRoom, members: Members, context: Context) -> None:
+def _end_lost(lost: LostRoom, members: MemberIndex, context: Context) -> None:
     """Publishes as much of a result as the journal gives, and keeps the members to tell them."""
     state = lost.state
     if state.opened and not state.ended:

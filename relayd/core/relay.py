@@ -1,18 +1,28 @@
-"""The relay core's whole boundary: `receive`, `handle_timer`, `outbox` and `deadline`."""
+"""The core's whole boundary: datagrams and time, the operator's verbs, and frozen statistics."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
-from relayd.core.context import Context, Datagram
-from relayd.core.directory.fleet import Fleet, fleet_of_one
-from relayd.core.reception import Reception
-from relayd.core.registration import Registration
-from relayd.core.rooms import Rooms
-from relayd.core.uplink import Uplink
-from relayd_protocol.datagrams import UP, UP_PREFIX
-from relayd_protocol.limits import DATAGRAM_BYTES, TAG_BYTES
+from relayd.core.context import Context
+from relayd.core.datapath import python
+from relayd.core.datapath.interface import DataPath
+from relayd.core.directory.fleet import Fleet, Job, fleet_of_one
+from relayd.core.directory.interface import NodeInfo, Place
+from relayd.core.handshake.gate import Gate
+from relayd.core.hosting.hosted import HostedRoom
+from relayd.core.hosting.rooms import Rooms
+from relayd.core.hosting.views import statistics_of, view_of
+from relayd.core.join.joins import Joins
+from relayd.core.monitor import Monitor
+from relayd.core.path import Datagram
+from relayd.core.policy import Policy
+from relayd.core.recovery import recover
+from relayd.core.statistics import RoomView, Statistics
+from relayd.core.storage.disk import Disk
+from relayd.core.storage.store import Store
+from relayd_protocol.codes import EndReason, ErrorCode, Reason
+from relayd_protocol.errors import RelayError, invalid
+from relayd_protocol.options import Options
 
-_PREFIX = slice(len(UP_PREFIX))
-_UP_SIZES = frozenset(range(UP.size + TAG_BYTES, DATAGRAM_BYTES + 1))
 _CHORE_GAP_S = 0.001
 _HANDSHAKES_PER_CHORE = 2
 _STARVED_S = 0.01
@@ -20,44 +30,49 @@ _STARVED_S = 0.01
 
 
 class Relay:
-    def __init__(self, context: Context, now: float, fleet: Fleet | None = None) -> None:
-        """Recovers the rooms that the last process left in the store. With no fleet, the node is alone."""
-        fleet = fleet or fleet_of_one(lambda: self._upkept_at)
-        self.context = context
-        self.outbox = context.outbox
+    def __init__(
+        self,
+        policy: Policy,
+        disk: Disk,
+        monitor: Monitor,
+        now: float,
+        *,
+        random_bytes: Callable[[int], bytes],
+        wall_clock: Callable[[], float],
+        fleet: Fleet | None = None,
+    ) -> None:
+        """Recovers the rooms that the last process left on the disk. With no fleet, the node is alone."""
+        self.outgoing: list[Datagram] = []
         """Datagrams to send. The shell empties it after each call."""
-        self.rooms = Rooms(context)
-        self.registration = Registration(self.rooms, fleet)
-        self.reception = Reception(self.rooms, self.registration, fleet)
-        self._gate = self.reception.gate
-        self._uplink = Uplink(self.rooms)
-        self._upkept_at = self._chores_at = self._tidy_at = now
-        self.rooms.recover(now)
+        store = Store(disk, monitor, outbox=policy.posts_results)
+        self._context = context = Context(policy, store, monitor, random_bytes, wall_clock, self.outgoing)
+        self._data_path: DataPath = python.DataPath(policy, monitor, random_bytes, self.outgoing)
+        self._rooms = Rooms(context, self._data_path)
+        self._gate = Gate(context, self._rooms.members)
+        self._joins = Joins(context, self._rooms, self._gate, fleet or fleet_of_one(lambda: self._now))
+        self._now = self._upkept_at = self._chores_at = self._tidy_at = now
+        recover(self._rooms, context, now)
 
-    def receive(self, datagrams: Iterable[Datagram], now: float) -> None:
-        now_us, uplink = int(now * 1e6), self._uplink.receive
-        for data, path in datagrams:
-            if data[_PREFIX] == UP_PREFIX and len(data) in _UP_SIZES:
-                dropped = uplink(data, path, now, now_us)
-            else:
-                dropped = self._gate.receive(data, path, now)
-            if dropped:
-                self.context.monitor.drop(dropped)
+    # Datagrams and time
+
+    def receive(self, batch: Iterable[Datagram], now: float) -> None:
+        unusual, handshakes = self._data_path.receive(batch, now)
+        for each in unusual:
+            self._rooms.receive(each, now)
+        for data, path in handshakes:
+            self._gate.receive(data, path, now)
 
     @property
     def deadline(self) -> float:
         """When `handle_timer` next has work."""
-        return min(self.rooms.deadline, self._upkeep_at())
-
-    def _upkeep_at(self) -> float:
-        has_chores = self._gate.queue or self.rooms.repairs.rounds
-        return min(self._chores_at, self._tidy_at) if has_chores else self._tidy_at
+        return min(self._rooms.timers.deadline, self._upkeep_at())
 
     def handle_timer(self, now: float) -> float | None:
         """Does one piece of the work that is due, ticks first. After a tick, returns when it was due."""
+        self._now = now
         starved = now - self._upkept_at > _STARVED_S and self._upkeep_at() <= now
-        if self.rooms.deadline <= now and not starved:
-            return self.rooms.pulse_next(now)
+        if self._rooms.timers.deadline <= now and not starved:
+            return self._rooms.run_next(now)
         self._upkept_at = now
         try:
             if self._tidy_at <= now:
@@ -65,19 +80,81 @@ class Relay:
             elif self._chores_at <= now:
                 self._do_chores(now)
         except Exception as error:
-            self.context.monitor.fault(error)
+            self._context.monitor.fault(error)
         return None
+
+    def _upkeep_at(self) -> float:
+        has_chores = self._gate.queue or self._rooms.repairs.rounds
+        return min(self._chores_at, self._tidy_at) if has_chores else self._tidy_at
 
     def _tidy(self, now: float) -> None:
         self._tidy_at = now + 1
         self._gate.expire(now)
-        self.rooms.members.expire(now)
-        self.context.store.tidy(self.context.wall_clock())
-        self.reception.renew_soon()
+        self._rooms.members.expire(now)
+        self._context.store.tidy(self._context.wall_clock())
+        self._joins.renew_soon()
 
     def _do_chores(self, now: float) -> None:
         """Handshakes and repairs, in doses too small to make a tick late."""
         self._chores_at = now + _CHORE_GAP_S
         for _ in range(min(_HANDSHAKES_PER_CHORE, len(self._gate.queue))):
-            self._gate.work()
-        self.rooms.repairs.work(now)
+            if request := self._gate.authenticate_next():
+                self._joins.take(request)
+        self._rooms.repairs.work(now)
+
+    # What an operator asks
+
+    def statistics(self) -> Statistics:
+        return statistics_of(self._rooms, len(self._context.store.unsaved), self._joins.directory_trouble)
+
+    def rooms(self) -> Iterator[RoomView]:
+        """The live rooms, oldest first. Each is copied when it is asked for, so ticks can run in between."""
+        return map(view_of, sorted(self._rooms.live(), key=lambda hosted: hosted.opened_at_ms))
+
+    def room(self, room_id: str) -> RoomView:
+        """Raises RelayError, as the verbs below do."""
+        return view_of(self._live_room(room_id))
+
+    def close_room(self, room_id: str, now: float) -> RoomView:
+        hosted = self._live_room(room_id)
+        hosted.room.end(EndReason.CLOSED)
+        self._rooms.wake(hosted, now)
+        return view_of(hosted)
+
+    def kick(self, room_id: str, player: int, now: float) -> RoomView:
+        hosted = self._live_room(room_id)
+        if player not in hosted.state.seats:
+            raise invalid(f"player {player} has no seat in this room")
+        hosted.room.vacate(player, Reason.KICKED)
+        self._rooms.wake(hosted, now)
+        return view_of(hosted)
+
+    def drain(self, draining: bool = True) -> None:
+        """While it drains, the relay opens no rooms."""
+        self._rooms.draining = draining
+
+    def shut_down(self) -> None:
+        """Saves every room for the next process, and tells its clients to resume."""
+        self._context.store.tidy(self._context.wall_clock())
+        self._rooms.shut_down()
+
+    def _live_room(self, room_id: str) -> HostedRoom:
+        if hosted := self._rooms.get(room_id):
+            return hosted
+        raise RelayError(ErrorCode.ROOM_NOT_FOUND, f"this node has no room {room_id!r:.100}")
+
+    # What waits for the directory. The shell calls each from a job.
+
+    def run_job(self, job: Job) -> None:
+        self._joins.submit(job)
+
+    def register(self) -> Awaitable[None]:
+        """Makes the node's first report. Raises DirectoryError."""
+        return self._joins.register()
+
+    def create_room(self, room_id: str, options: Options) -> Awaitable[Place]:
+        """While the place is only promised, and on another node, ask again."""
+        return self._joins.create_room(room_id, options)
+
+    def nodes(self) -> Awaitable[list[NodeInfo]]:
+        return self._joins.nodes()

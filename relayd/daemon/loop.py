@@ -6,8 +6,8 @@ from time import monotonic, sleep
 import trio
 
 from relayd.core.relay import Relay
-from relayd.daemon.batch import BATCH
-from relayd.daemon.sockets import Sockets
+from relayd.daemon.udp.batch import BATCH
+from relayd.daemon.udp.sockets import Sockets
 
 _NAP_S = 0.0025
 """For this long, datagrams may wait for a deadline or for each other: a wake-up costs as much as ten."""
@@ -43,7 +43,7 @@ class TickLoop:
             received = self._turn()
             await trio.lowlevel.checkpoint()
             wait_s = self._relay.deadline - monotonic()
-            if wait_s <= 0 or received >= BATCH or self._relay.outbox:
+            if wait_s <= 0 or received >= BATCH or self._relay.outgoing:
                 continue
             if wait_s > _NAP_S and not received:
                 with trio.CancelScope(relative_deadline=wait_s - _TRIO_SLACK_S) as self._waiting:
@@ -57,13 +57,13 @@ class TickLoop:
         relay, sockets = self._relay, self._sockets
         batch = sockets.receive()
         relay.receive(batch, monotonic())
-        if relay.outbox:
-            sockets.send(relay.outbox)
+        if relay.outgoing:
+            sockets.send(relay.outgoing)
         now = monotonic()
         stop_at = now + _WORK_BUDGET_S
         while relay.deadline <= now < stop_at:
             due = relay.handle_timer(now)
-            sockets.send(relay.outbox)
+            sockets.send(relay.outgoing)
             began, now = now, monotonic()
             if due is not None:
                 self._on_tick(now - due, now - began)

@@ -7,21 +7,18 @@ import shutil
 import time
 from collections.abc import Callable
 
-from relayd.core.context import Context
-from relayd.core.hosted import HostedRoom
 from relayd.core.policy import Policy
 from relayd.core.relay import Relay
-from relayd.core.storage.store import Store
-from relayd.daemon.configuration import Configuration, Secrets
-from relayd.daemon.directory import DirectoryLink
-from relayd.daemon.disk import StateDirectory
-from relayd.daemon.histogram import TickHistograms
-from relayd.daemon.logs import Log
+from relayd.core.statistics import RoomView
+from relayd.daemon.config.configuration import Configuration, Secrets
+from relayd.daemon.directory.runner import DirectoryRunner
 from relayd.daemon.loop import TickLoop
-from relayd.daemon.sockets import Sockets
+from relayd.daemon.monitoring.histogram import TickHistograms
+from relayd.daemon.monitoring.logger import Logger
+from relayd.daemon.state.disk import StateDirectory
+from relayd.daemon.udp.sockets import Sockets
 from relayd.secret_file import read_secret
-from relayd_protocol.codes import EndReason, Reason
-from relayd_protocol.errors import UsageError, invalid
+from relayd_protocol.errors import UsageError
 
 PROBLEMS = ("draining", "disk", "descriptors")
 _LOW_DISK_BYTES = 1 << 20
@@ -36,14 +33,16 @@ class Node:
         given: Secrets,
         disk: StateDirectory,
         sockets: Sockets,
-        log: Log,
+        logger: Logger,
         on_turn: Callable[[float], None],
     ) -> None:
         """Recovers the rooms in the state directory."""
         self.settings = settings = configuration.settings
-        self.disk, self.sockets, self.log = disk, sockets, log
+        self.disk, self.sockets, self.logger = disk, sockets, logger
         try:
-            self.directory = DirectoryLink(settings.directory, configuration.advertised(sockets.addresses[0]))
+            self.directory = DirectoryRunner(
+                settings.directory, configuration.advertised(sockets.addresses[0])
+            )
         except UsageError as error:
             raise configuration.error("directory", error.message) from None
         self._descriptors = _raise_descriptor_limit()
@@ -57,12 +56,18 @@ class Node:
             handshakes_per_s=settings.handshakes_per_s,
             handshake_burst=settings.handshake_burst,
             datagrams_per_s=settings.datagrams_per_s,
+            posts_results=bool(settings.results_url),
         )
         self.use_secrets(given)
-        self.store = Store(disk, log, outbox=bool(settings.results_url))
-        context = Context(self.policy, self.store, log, os.urandom, time.time)
-        self.relay = Relay(context, time.monotonic(), self.directory.fleet)
-        self.rooms = self.relay.rooms
+        self.relay = Relay(
+            self.policy,
+            disk,
+            logger,
+            time.monotonic(),
+            random_bytes=os.urandom,
+            wall_clock=time.time,
+            fleet=self.directory.fleet,
+        )
         self.ticks = TickHistograms()
         self.loop = TickLoop(self.relay, sockets, self.ticks.observe, on_turn)
         self.result_backlog = 0
@@ -85,25 +90,22 @@ class Node:
 
     # Health
 
-    def unrecoverable_rooms(self) -> int:
-        return sum(hosted.room.log.journal.broken for hosted in self.rooms.live())
-
     def problems(self) -> dict[str, str]:
         """Why new rooms should go elsewhere: a sentence for each of PROBLEMS that holds."""
-        found = {}
-        if self.rooms.draining:
+        found, statistics = {}, self.relay.statistics()
+        if statistics.draining:
             found["draining"] = "the relay is draining"
-        if broken := self.unrecoverable_rooms():
+        if broken := statistics.unrecoverable_rooms:
             found["disk"] = f"the disk refused the journals of {broken} live rooms, which a restart would end"
-        elif self.store.unsaved or self._disk_is_full():
+        elif statistics.unsaved_files or self._disk_is_full():
             found["disk"] = "the state directory's disk is full, or refuses writes"
-        if len(self.rooms.by_match) >= self._room_descriptors or not self._can_open_files():
+        if sum(statistics.rooms.values()) >= self._room_descriptors or not self._can_open_files():
             found["descriptors"] = "no file descriptors are left for new rooms"
         return found
 
     def warnings(self) -> dict[str, str]:
         """Trouble that every node shares, so that there is nowhere better to send anyone."""
-        return {"directory": trouble} if (trouble := self.relay.registration.trouble) else {}
+        return {"directory": trouble} if (trouble := self.relay.statistics().directory_trouble) else {}
 
     def _disk_is_full(self) -> bool:
         try:
@@ -120,27 +122,21 @@ class Node:
 
     # What an operator does
 
-    def close_room(self, hosted: HostedRoom) -> None:
-        hosted.room.end(EndReason.CLOSED)
-        self._wake(hosted)
-
-    def kick(self, hosted: HostedRoom, player: int) -> None:
-        if player not in hosted.state.seats:
-            raise invalid(f"player {player} has no seat in this room")
-        hosted.room.seats.vacate(player, Reason.KICKED)
-        self._wake(hosted)
-
-    def _wake(self, hosted: HostedRoom) -> None:
-        self.rooms.wake(hosted, time.monotonic())
+    def close_room(self, room_id: str) -> RoomView:
         self.loop.wake()
+        return self.relay.close_room(room_id, time.monotonic())
+
+    def kick(self, room_id: str, player: int) -> RoomView:
+        self.loop.wake()
+        return self.relay.kick(room_id, player, time.monotonic())
 
     def set_draining(self, draining: bool) -> None:
-        if draining != self.rooms.draining:
-            self.rooms.draining = draining
+        statistics = self.relay.statistics()
+        if draining != statistics.draining:
+            self.relay.drain(draining)
             self.drain_began_at = time.monotonic() if draining else None
-            self.log.log(
-                "info", "drain_began" if draining else "drain_cancelled", rooms=len(self.rooms.live())
-            )
+            event = "drain_began" if draining else "drain_cancelled"
+            self.logger.log("info", event, rooms=statistics.live_rooms)
 
     def drain_left_s(self) -> float | None:
         if self.drain_began_at is None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from relayd.aggregator import Aggregator, Verdict
-from relayd.core.room.intake import Intake
 from relayd.inspection.recording import JournalRecording, Recording
 from relayd.inspection.survey import Survey
 from relayd.inspection.traffic import Offer, Record
+from relayd.intake import Intake
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.model import INPUT, Input, Stats
 

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-from relayd.core.context import Context, Datagram
+from relayd.core.directory.fleet import Fleet
 from relayd.core.monitor import Level, Monitor
+from relayd.core.path import Datagram
 from relayd.core.policy import Policy
 from relayd.core.relay import Relay
-from relayd.core.storage.store import Store
 from relayd.testing.disk import Crash, MemoryDisk
 from relayd.testing.timeline import Alarm, Timeline
 
@@ -56,12 +56,21 @@ class Host:
         if self.core:
             return
         try:
-            store = Store(self.disk, self.monitor, outbox=True)
-            context = Context(self.policy, store, self.monitor, self._random.randbytes, self.wall_clock)
-            self.core = Relay(context, self._timeline.now)
+            self.core = Relay(
+                self.policy,
+                self.disk,
+                self.monitor,
+                self._timeline.now,
+                random_bytes=self._random.randbytes,
+                wall_clock=self.wall_clock,
+                fleet=self._fleet(),
+            )
         except Crash:
             return
         self.wake()
+
+    def _fleet(self) -> Fleet | None:
+        return None
 
     def kill(self) -> None:
         """As SIGKILL would."""
@@ -72,7 +81,7 @@ class Host:
         """As SIGTERM would."""
         if core := self.core:
             try:
-                core.rooms.shut_down()
+                core.shut_down()
                 self._flush(core)
             except Crash:
                 pass
@@ -112,6 +121,6 @@ class Host:
                 self.kill()
 
     def _flush(self, core: Relay) -> None:
-        for datagram in core.outbox:
+        for datagram in core.outgoing:
             self._send(datagram)
-        core.outbox.clear()
+        core.outgoing.clear()

@@ -10,7 +10,7 @@ from typing import Any
 
 from relayd.client.client import Client
 from relayd.client.core.views import State
-from relayd.core.context import Datagram
+from relayd.core.path import Datagram, Path
 from relayd.core.policy import Policy
 from relayd.journal import Journal
 from relayd.testing.host import Host
@@ -54,7 +54,9 @@ class Endpoint:
 
     def send(self, data: bytes, address: str = ADDRESS) -> None:
         if self.up and address == ADDRESS:
-            self._carry(self._ways[0], partial(self._simulator.relay.deliver, (data, (self.address, None))))
+            self._carry(
+                self._ways[0], partial(self._simulator.relay.deliver, (data, Path("udp", *self.address)))
+            )
         self._simulator.observe(data, self.address, True)
 
     def deliver(self, data: bytes) -> None:
@@ -148,7 +150,10 @@ class Simulator:
         self._endpoints: dict[tuple[Any, ...], Endpoint] = {}
         self._hosts = itertools.count(1)
         self.relay = Host(
-            self.timeline, self.random, Policy(secrets=(secret,) if secret else ()), self._send_down
+            self.timeline,
+            self.random,
+            Policy((secret,) if secret else (), posts_results=True),
+            self._send_down,
         )
 
     @property
@@ -230,7 +235,8 @@ class Simulator:
             tap(data, address, up)
 
     def _send_down(self, datagram: Datagram) -> None:
-        data, (address, _) = datagram
+        data, path = datagram
+        address = path.host, path.port
         assert len(data) <= DATAGRAM_BYTES, "the relay sent an oversized datagram"
         self.observe(data, address, False)
         if endpoint := self._endpoints.get(address):

@@ -7,8 +7,9 @@ import pytest
 import trio
 
 from relayd.bots.scrape import Scrape
+from relayd.core.path import Path
 from relayd.daemon import loop
-from relayd.daemon.batch import BATCH
+from relayd.daemon.udp.batch import BATCH
 from relayd_protocol.address import split_address
 from tests.support import need, seat_players
 from tools import compare, flood, soak
@@ -22,10 +23,10 @@ class EndlessGarbage:
 
     def receive(self):
         self.now += BATCH * 5e-6
-        return [(b"garbage", (("flooder", 1), None))] * BATCH
+        return [(b"garbage", Path("udp", "flooder", 1))] * BATCH
 
-    def send(self, outbox):
-        outbox.clear()
+    def send(self, outgoing):
+        outgoing.clear()
 
 
 async def test_ticks_stay_on_time_while_datagrams_come_faster_than_they_are_read(net, monkeypatch):

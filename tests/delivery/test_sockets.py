@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 import pytest
 
 from relayd import Client, Journal
-from relayd.daemon.sockets import Sockets, bind
+from relayd.daemon.udp.sockets import Sockets, bind
 from relayd.testing import Link, LossyProxy
 from relayd_protocol.address import split_address
 from relayd_protocol.handshake import encode_hello
@@ -59,7 +59,7 @@ def test_a_reply_leaves_from_the_address_that_its_request_reached(listen, host, 
             peer.send(b"ping")
             select.select([sockets], [], [], 30)
             ((_, path),) = sockets.receive()
-            assert path[0] == (seen_as, peer.getsockname()[1])
+            assert path[:3] == ("udp", seen_as, peer.getsockname()[1])
             sockets.send([(b"pong", path)])
             assert b"pong" in (peer.recv(100) for _ in range(2))
 
@@ -73,7 +73,7 @@ def test_a_failed_send_is_counted_and_the_rest_of_the_batch_goes_out(refused):
         select.select([sockets], [], [], 30)
         ((_, path),) = sockets.receive()
         # The kernel refuses a blank address before anything leaves, as it does with EPERM or ENOBUFS.
-        nowhere = path[0], (path[1][0], b"")
+        nowhere = path._replace(route=(path.route[0], b""))
         sockets.send([(b"%d" % number, nowhere if number in refused else path) for number in range(300)])
         expected = [b"%d" % number for number in range(300) if number not in refused]
         assert [peer.recv(100) for _ in expected] == expected

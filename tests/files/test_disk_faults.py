@@ -60,7 +60,7 @@ def test_a_crash_just_before_a_recovery_is_synced_leaves_no_seal_for_a_power_cut
     journal.truncate(journal.synced)
     net.relay.lose_power()
     net.relay.start()
-    assert not net.relay.core.rooms.live()
+    assert not net.relay.core.statistics().live_rooms
     assert_history_lost(net, clients)
 
 

@@ -14,7 +14,7 @@ from relayd_protocol.checkpoint import HEAD
 from relayd_protocol.codes import EntryKind
 from relayd_protocol.entries import FIRST_ENTRY, encode_entry
 from relayd_protocol.events import encode_event
-from relayd_protocol.frames import chain_digest
+from relayd_protocol.frames import chain_digest, encode_frame
 from tests.files.support import entries_of, flipped, journal_of, relayd, relayd_json, rewritten
 from tests.support import seat_players
 
@@ -154,7 +154,7 @@ def test_good_checksums_do_not_hide_a_changed_record_or_checkpoint(played):
 def test_a_frame_with_an_impossible_event_is_itself_the_first_bad_tick(short):
     state = read(short).reader.tail().state
     tick, event = state.tick, encode_event(Event(EventKind.LEFT, 99, Reason.LEFT))
-    record = state.record(state.frame_body([], chain_digest(state.digest, tick, [])), event)
+    record = state.record(encode_frame(state.inputs, [], chain_digest(state.digest, tick, [])), event)
     journal = read(short + encode_entry(EntryKind.RECORD, record))
     with pytest.raises(JournalError, match=f"no seat; the first bad tick is {tick}$"):
         list(journal.frames())

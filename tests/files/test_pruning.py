@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from relayd.daemon.disk import StateDirectory
-from relayd.daemon.pruning import Pruned, prune
+from relayd.daemon.state.disk import StateDirectory
+from relayd.daemon.state.pruning import Pruned, prune
 
 NOW = 2_000_000_000
 DAY = 86_400

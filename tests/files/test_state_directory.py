@@ -8,7 +8,7 @@ import pytest
 from relayd import Journal
 from relayd.core.monitor import Monitor
 from relayd.core.storage.store import SavedRoom, Store
-from relayd.daemon.disk import StateDirectory
+from relayd.daemon.state.disk import StateDirectory
 from relayd_protocol.codes import EntryKind
 from tests.files.support import entries_of
 from tests.files.test_release_1 import EXPECTED, FILES

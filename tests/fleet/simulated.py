@@ -4,13 +4,11 @@ import types
 from collections import deque
 from functools import partial
 
-from relayd.core.context import Context
 from relayd.core.directory.fleet import Fleet
 from relayd.core.directory.interface import CALL_S, DirectoryError, Lifetimes
 from relayd.core.directory.memory import MemoryDirectory
+from relayd.core.path import Path
 from relayd.core.policy import Policy
-from relayd.core.relay import Relay
-from relayd.core.storage.store import Store
 from relayd.testing import Simulator
 from relayd.testing.host import Host
 from relayd.testing.simulator import ADDRESS, Endpoint, SimulatedClient
@@ -55,7 +53,7 @@ class SimulatedNode(Host):
         self._net = net
         super().__init__(net.timeline, net.random, Policy(net.relay.policy.secrets), net.send_down)
 
-    def start(self):
+    def _fleet(self):
         net, jobs = self._net, deque()
         self._jobs = jobs
 
@@ -64,11 +62,7 @@ class SimulatedNode(Host):
             if len(jobs) == 1:
                 net.call_later(0, partial(self._step, jobs))
 
-        context = Context(
-            self.policy, Store(self.disk, self.monitor), self.monitor, net.random.randbytes, self.wall_clock
-        )
-        self.core = Relay(context, net.now, Fleet(net.directory, self.address, lambda: net.now, run))
-        self.wake()
+        return Fleet(net.directory, self.address, lambda: net.now, run)
 
     def kill(self):
         super().kill()
@@ -88,7 +82,7 @@ class SimulatedNode(Host):
 
     @property
     def rooms(self):
-        return [hosted.id for hosted in self.core.rooms.live()]
+        return [room.id for room in self.core.rooms()]
 
 
 class FleetEndpoint(Endpoint):
@@ -101,7 +95,7 @@ class FleetEndpoint(Endpoint):
     def send(self, data, address=ADDRESS):
         node = self._via if address == ADDRESS else self._simulator.routes.get(address)
         if self.up and node:
-            self._carry(self._ways[0], partial(node.deliver, (data, (self.address, address))))
+            self._carry(self._ways[0], partial(node.deliver, (data, Path("udp", *self.address, address))))
         self._simulator.observe(data, self.address, True)
 
     def deliver(self, data, source):
@@ -138,7 +132,8 @@ class SimulatedFleet(Simulator):
         return [node for node in self.nodes if node.core and room in node.rooms]
 
     def send_down(self, datagram):
-        data, (address, source) = datagram
+        data, path = datagram
+        address, source = (path.host, path.port), path.route
         self.observe(data, address, False)
         self._endpoints[address].deliver(data, source)
 

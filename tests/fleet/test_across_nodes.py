@@ -93,14 +93,14 @@ def test_quick_join_looks_again_when_its_lobby_starts_meanwhile(secured):
 def test_new_rooms_spread_by_load_and_avoid_a_draining_node(fleet):
     a, b, c = fleet.nodes
     fleet.join(a, room="large", player=1, options={"min_players": 8})
-    c.core.rooms.draining = True
+    c.core.drain()
     for number in range(6):
         assert fleet.join(c, room=f"small {number}", player=1).state == "lobby"
     assert [len(node.rooms) for node in (a, b, c)] == [2, 5, 0]
 
 
 def test_a_room_without_an_id_is_placed_too(secured):
-    secured.nodes[0].core.rooms.draining = True
+    secured.nodes[0].core.drain()
     client = secured.join(secured.nodes[0], ticket=secured.ticket(1), create=True, options={"private": True})
     assert secured.owners(client.room) == [secured.nodes[1]]
 
@@ -119,7 +119,8 @@ def test_new_rooms_stay_in_the_region_that_was_asked(fleet):
 @pytest.mark.parametrize("code", ["DRAINING", "SERVER_FULL"])
 def test_a_fleet_with_no_space_says_why(fleet, code):
     for node in fleet.nodes:
-        node.core.rooms.draining, node.policy.max_player_ticks = code == "DRAINING", 59
+        node.core.drain(code == "DRAINING")
+        node.policy.max_player_ticks = 59
     fleet.run(1)
     error = fleet.join(fleet.nodes[0], room="duel", player=1).error
     assert (error.code, error.retryable, redirects(fleet)) == (code, True, 0)

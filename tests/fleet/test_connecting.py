@@ -11,8 +11,8 @@ import trio
 
 from relayd import UsageError, list_rooms
 from relayd.core.directory.interface import DirectoryError, Lifetimes
-from relayd.daemon.directory_redis import RedisDirectory
-from relayd.daemon.directory_url import read_url
+from relayd.daemon.directory.redis import RedisDirectory
+from relayd.daemon.directory.url import read_url
 from tests.fleet.fixtures import RedisServer, free_port
 from tests.support import need, run_cli
 
@@ -171,7 +171,8 @@ def test_a_relay_serves_through_tls_with_a_password(guarded, start_relay):
 
 def test_a_node_that_is_alone_does_not_load_the_client_library():
     script = (
-        "import sys, relayd.daemon.directory as d; d.DirectoryLink(None, ''); print('coredis' in sys.modules)"
+        "import sys, relayd.daemon.directory.runner as d; d.DirectoryRunner(None, '');"
+        "print('coredis' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
 

@@ -7,10 +7,18 @@ from random import Random
 import pytest
 import trio
 
-from relayd.core.directory.interface import DirectoryError, Entry, Lifetimes, Node, Place, Report, Search
+from relayd.core.directory.interface import (
+    DirectoryError,
+    Lifetimes,
+    NodeInfo,
+    Place,
+    Report,
+    RoomInfo,
+    Search,
+)
 from relayd.core.directory.memory import MemoryDirectory
-from relayd.daemon.directory_redis import RedisDirectory
-from relayd.daemon.directory_url import read_url
+from relayd.daemon.directory.redis import RedisDirectory
+from relayd.daemon.directory.url import read_url
 from relayd_protocol.codes import Phase
 from relayd_protocol.model import RoomListing
 from tests.fleet.fixtures import RedisServer
@@ -45,12 +53,12 @@ def directory(request, memory, redis):
 
 
 def node(address, **changes):
-    return replace(Node(address, "", 0, 0, 0, 1000, accepting=True, draining=False), **changes)
+    return replace(NodeInfo(address, "", 0, 0, 0, 1000, accepting=True, draining=False), **changes)
 
 
 def room(room_id, **changes):
     listing = RoomListing(room_id, Phase.LOBBY, 0, 2, "", None)
-    return replace(Entry(room_id, "options", 1_800_000_000_000, listing=listing), **changes)
+    return replace(RoomInfo(room_id, "options", 1_800_000_000_000, listing=listing), **changes)
 
 
 def lobby(room_id, age_ms=0, **changes):
@@ -70,7 +78,7 @@ async def owner(directory, room_id, asker="a"):
 
 async def promise(directory, room_id, asker="a", load=100, order=""):
     return await directory.locate(
-        Search(asker, room_id, opening=Entry(room_id, "new", 0), load=load, order=order)
+        Search(asker, room_id, opening=RoomInfo(room_id, "new", 0), load=load, order=order)
     )
 
 
@@ -220,10 +228,10 @@ async def test_both_give_the_same_answers_to_random_calls(memory, redis, seed):
         address, room_id, player = random.choice("abc"), random.choice(AWKWARD_IDS), random.randrange(8)
         # A player sits in one lobby of a pool at most, or either would do as an answer.
         seated = tuple(AWKWARD_IDS.index(room_id) * 2 + n for n in range(random.randrange(3)))
-        entry, load = lobby(room_id, step % 7, seated=seated, barred=(99 - player,)), random.randrange(1100)
+        info, load = lobby(room_id, step % 7, seated=seated, barred=(99 - player,)), random.randrange(1100)
         call, arguments, keywords = random.choice(
             [
-                (report, (address, entry), {"load": load, "answered": [(room_id, player)]}),
+                (report, (address, info), {"load": load, "answered": [(room_id, player)]}),
                 (report, (address,), {"closed": [room_id], "accepting": load < 800}),
                 (promise, (room_id, address), {"order": "order"}),
                 (owner, (room_id,), {}),

@@ -26,7 +26,7 @@ def test_without_the_directory_matches_and_resumes_go_on_and_the_rest_is_refused
     fleet.directory.away, before = True, len(stays.frames)
     fleet.run(10)
     assert len(stays.frames) - before >= 299
-    assert "no answer" in a.core.registration.trouble
+    assert "no answer" in a.core.statistics().directory_trouble
 
     crashes.close()
     began = fleet.now
@@ -41,7 +41,7 @@ def test_without_the_directory_matches_and_resumes_go_on_and_the_rest_is_refused
 
     fleet.directory.away = False
     fleet.run(8)
-    assert (listed(fleet, b), a.core.registration.trouble) == (["duel"], "")
+    assert (listed(fleet, b), a.core.statistics().directory_trouble) == (["duel"], "")
 
 
 def test_without_the_directory_a_ticket_is_refused_and_stays_good(secured):
@@ -62,7 +62,8 @@ def test_a_client_that_starts_over_while_a_slow_directory_answers_gets_one_seat(
 
 
 def test_a_crowd_that_queues_for_a_slow_directory_hears_its_answers(secured):
-    secured.nodes[0].core.rooms.draining, secured.directory.rtt_s = True, 0.08
+    secured.nodes[0].core.drain()
+    secured.directory.rtt_s = 0.08
     secured.run(1)
     crowd = [secured.connect(secured.nodes[0], ticket=secured.ticket(player)) for player in range(30)]
     secured.run_until(lambda: all(client.state != "connecting" for client in crowd))
@@ -75,7 +76,7 @@ def test_two_tickets_cannot_share_an_instance_while_one_waits(secured):
     assert callers[0].exchange(callers[0].sealed_join()) == []
     assert outcome(callers[1].join()) == "AUTH_FAILED"
     secured.run(2)
-    assert list(node.core.rooms.get("room").state.seats) == [1]
+    assert [seat.player for seat in node.core.room("room").seats] == [1]
 
 
 def test_repeats_of_a_list_request_add_nothing_to_a_slow_directorys_work(fleet):
@@ -102,12 +103,13 @@ def test_a_resume_does_not_queue_behind_joins_that_wait_for_the_directory(fleet)
 def test_an_emptied_directory_is_refilled_before_it_is_believed(secured):
     a, b, c = secured.nodes
     ticket, rooms = secured.ticket(1), [f"room {number:02}" for number in range(40)]
-    b.core.rooms.draining = c.core.rooms.draining = True
+    b.core.drain()
+    c.core.drain()
     secured.run(1)
     secured.join(a, ticket=ticket, room="duel")
     for room in rooms:
         secured.join(a, ticket=secured.ticket(1, room=room)).close()
-    b.core.rooms.draining = False
+    b.core.drain(False)
     secured.run(1)
     secured.directory.empty()
     a.stall(1.2)
@@ -186,12 +188,13 @@ def test_a_client_sent_to_a_killed_node_falls_back_within_seconds(fleet, room):
 
 def test_a_node_that_restarts_within_its_lease_keeps_its_rooms_and_drops_those_it_lost(fleet):
     a, b, c = fleet.nodes
-    b.core.rooms.draining = c.core.rooms.draining = True
+    b.core.drain()
+    c.core.drain()
     fleet.run(1)
     for room in "kept", "lost":
         fleet.join(a, room=room, player=1)
     fleet.run(0.1)
-    a.disk.remove(f"live/{a.core.rooms.get('lost').match_id}.keys")
+    a.disk.remove(f"live/{a.core.room('lost').match_id}.keys")
     a.kill()
     a.start()
     fleet.run(0.1)
@@ -221,10 +224,10 @@ def test_after_any_run_of_failures_the_directory_is_true_again(seed):
         fleet.run(20)
 
         assert not any(client.state in ("connecting", "resuming") for client in clients)
-        live = [hosted for node in fleet.nodes for hosted in node.core.rooms.live()]
-        assert listed(fleet, fleet.nodes[0]) == sorted({hosted.id for hosted in live})
+        live = [room for node in fleet.nodes for room in node.core.rooms()]
+        assert listed(fleet, fleet.nodes[0]) == sorted({room.id for room in live})
         assert live
-        lobbies = [hosted.id for hosted in live if hosted.state.phase == "lobby"]
+        lobbies = [room.id for room in live if room.phase == "lobby"]
         assert len(lobbies) == len(set(lobbies))
-        seated = [player for hosted in live for player in hosted.state.seats]
+        seated = [seat.player for room in live for seat in room.seats]
         assert len(seated) == len(set(seated))

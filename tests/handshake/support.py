@@ -62,7 +62,7 @@ def mint(net, secret=SECRET, off_s=0, life_s=60, **claims):
 
 
 def rooms(net):
-    return [hosted.id for hosted in net.relay.core.rooms.live()]
+    return [room.id for room in net.relay.core.rooms()]
 
 
 def drops(net):

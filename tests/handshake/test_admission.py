@@ -1,5 +1,7 @@
 """Open mode, users' text, and what a refusal says."""
 
+from functools import partial
+
 import pytest
 
 from relayd import UsageError, list_rooms
@@ -58,7 +60,7 @@ def test_a_refusal_has_a_code_and_a_sentence_and_changes_nothing(net, arguments,
     error = join(net, player=9, **arguments).error
     assert (error.code, words in error.message) == (code, True)
     assert (set(net.relay.disk.files), net.relay.monitor.counts["joins", code]) == (files, 1)
-    assert [list(hosted.state.seats) for hosted in net.relay.core.rooms.live()] == [[1]] * 3
+    assert [[seat.player for seat in room.seats] for room in net.relay.core.rooms()] == [[1]] * 3
 
 
 def test_options_that_could_not_open_a_room_do_not_bar_joining_one(net):
@@ -104,7 +106,7 @@ def test_text_over_its_limit_is_refused_by_both_ends_and_never_cut(net, name, te
 def test_a_list_longer_than_the_directorys_page_comes_whole_and_in_order(net):
     ids = sorted(chr(code) for code in range(1, 140))
     for room in ids:
-        net.relay.core.rooms.open(room, Options(metadata=1), net.now)
+        net.relay.core.run_job(partial(net.relay.core.create_room, room, Options(metadata=1)))
     endpoint = Endpoint(net, net.link)
     assert [room.id for room in list_rooms(ADDRESS, transport=endpoint)] == ids
     assert [room.id for room in list_rooms(ADDRESS, limit=3, transport=endpoint)] == ids[:3]

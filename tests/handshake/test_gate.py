@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from relayd.core.path import Path
 from relayd.testing import Link, Simulator
 from relayd_protocol import handshake, limits, wire
 from relayd_protocol.codes import DatagramKind, ErrorCode, Method
@@ -23,11 +24,11 @@ def flip(data, at):
 
 def knock_from(net, host):
     """Asks for the list of rooms from that host, with no time passing."""
-    core, path, nonce = net.relay.core, ((host, 1000), None), net.random.randbytes(16)
+    core, path, nonce = net.relay.core, Path("udp", host, 1000), net.random.randbytes(16)
     core.receive([(handshake.encode_hello(nonce), path)], net.now)
-    challenge = Challenge.decode(core.outbox.pop()[0])
+    challenge = Challenge.decode(core.outgoing.pop()[0])
     core.receive([(handshake.encode_list(challenge, ""), path)], net.now)
-    return outcome(core.outbox.pop()[0]) if core.outbox else "queued"
+    return outcome(core.outgoing.pop()[0]) if core.outgoing else "queued"
 
 
 @pytest.mark.parametrize(("wait_s", "answers"), [(9.7, 1), (10.3, 0)])
@@ -56,7 +57,7 @@ def test_a_cookie_is_bound_to_host_port_and_process(net):
     caller = Caller(net)
     data, (host, port) = caller.sealed_join(), caller.endpoint.address
     for address in (host, port + 1), ("elsewhere", port):
-        net.relay.deliver((data, (address, None)))
+        net.relay.deliver((data, Path("udp", *address)))
     net.relay.kill()
     net.relay.start()
     assert (caller.exchange(data), drops(net), rooms(net)) == ([], {"bad_cookie": 3}, [])
@@ -71,10 +72,10 @@ def test_an_unproven_address_never_gets_more_bytes_than_it_sent(net):
     for prefix in prefixes:
         for size in (*range(160), 1199, 1200, 1201):
             data = (prefix + random.randbytes(size))[:size]
-            core.receive([(data, (("stranger", 1), None))], net.now)
-            assert sum(len(answer) for answer, _ in core.outbox) <= size
-            answered.update(DatagramKind(answer[3]).name for answer, _ in core.outbox)
-            core.outbox.clear()
+            core.receive([(data, Path("udp", "stranger", 1))], net.now)
+            assert sum(len(answer) for answer, _ in core.outgoing) <= size
+            answered.update(DatagramKind(answer[3]).name for answer, _ in core.outgoing)
+            core.outgoing.clear()
     assert answered.keys() == {"CHALLENGE", "REFUSED", "UNKNOWN_CONNECTION"}
     assert sum(drops(net).values()) == len(prefixes) * 163 - answered["CHALLENGE"]
 
@@ -83,9 +84,9 @@ def test_a_hello_leaves_nothing_behind(net):
     def greet(first):
         for number in range(first, first + 1000):
             net.relay.core.receive(
-                [(handshake.encode_hello(number.to_bytes(16)), ((f"h{number}", 1), None))], net.now
+                [(handshake.encode_hello(number.to_bytes(16)), Path("udp", f"h{number}", 1))], net.now
             )
-            assert net.relay.core.outbox.pop()
+            assert net.relay.core.outgoing.pop()
         gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
@@ -102,7 +103,7 @@ def test_a_join_with_any_byte_changed_does_nothing_and_does_not_block_the_real_o
     secured.relay.policy.handshake_burst = 1000
     data = caller.sealed_join()
     for at in range(len(data)):
-        secured.relay.deliver((flip(data, at), (caller.endpoint.address, None)))
+        secured.relay.deliver((flip(data, at), Path("udp", *caller.endpoint.address)))
         secured.run(0.002)
     secured.run(0.05)
     assert all(answer.endswith(UNSIGNED) for answer, _ in caller.endpoint.receive())
@@ -122,7 +123,7 @@ def test_a_repeated_join_gets_the_same_answer_and_never_a_second_connection(secu
     assert (outcome(first), set(answers)) == ("WELCOME", {first})
     assert 30 < len(answers) < 60
     assert secured.relay.monitor.counts["joins", "ok"] == 1
-    assert secured.relay.core.rooms.connections == {}
+    assert secured.relay.core.statistics().connections == 0
 
 
 def test_a_client_whose_welcome_was_lost_gets_its_seat_with_new_keys(secured):
@@ -140,7 +141,8 @@ def test_knowing_an_instance_id_is_not_enough_to_take_its_seat(secured):
     instance = caller.fields["instance"]
     assert outcome(Caller(secured, secured.ticket(8), instance=instance).join()) == "AUTH_FAILED"
     assert outcome(Caller(secured, method=Method.RESUME, member=instance).join()) == "RECONNECT_FAILED"
-    assert [each.player for each in secured.relay.core.rooms.connections.values()] == [7]
+    assert [seat.player for seat in secured.relay.core.room("room").seats if seat.connection] == [7]
+    assert secured.relay.core.statistics().connections == 1
 
 
 def test_neither_the_signature_nor_the_resume_key_crosses_the_network_or_reaches_the_log(secured):
@@ -192,7 +194,8 @@ def test_over_a_bad_link_each_client_is_seated_once(seed):
     clients = [net.connect(ticket=net.ticket(n, room="room"), options={"min_players": 9}) for n in range(8)]
     net.run_until(lambda: all(client.state != "connecting" for client in clients))
     assert [client.error for client in clients] == [None] * 8
-    assert net.relay.core.rooms.get("room").state.joins == 8
+    assert [line["event"] for line in net.relay.monitor.lines].count("joined") == 8
+    assert len(net.relay.core.room("room").seats) == 8
 
 
 @pytest.mark.parametrize(

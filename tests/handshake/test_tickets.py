@@ -6,7 +6,7 @@ import json
 import jwt
 import pytest
 
-from relayd.core.storage.spent import SpentTickets
+from relayd.core.storage import spent
 from relayd_protocol.tickets import sign
 from tests.handshake.support import Caller, join, mint, outcome, rooms
 from tests.support import SECRET
@@ -201,14 +201,14 @@ def test_a_ticket_opens_one_seat_once_even_across_restarts(secured, ending):
 def test_a_refused_ticket_is_not_spent(secured):
     ticket = mint(secured)
     assert join(secured, ticket=ticket, create=False).error.code == "ROOM_NOT_FOUND"
-    secured.relay.core.rooms.draining = True
+    secured.relay.core.drain()
     assert join(secured, ticket=ticket).error.code == "DRAINING"
-    secured.relay.core.rooms.draining = False
+    secured.relay.core.drain(False)
     assert join(secured, ticket=ticket).error is None
 
 
-def test_a_full_table_refuses_joins_leaves_no_lobby_and_evicts_nothing(secured):
-    secured.relay.core.context.store.spent = SpentTickets(secured.relay.disk, capacity=1)
+def test_a_full_table_refuses_joins_leaves_no_lobby_and_evicts_nothing(secured, monkeypatch):
+    monkeypatch.setattr(spent, "CAPACITY", 1)
     first, second = mint(secured), mint(secured, room="second")
     join(secured, ticket=first)
     files = set(secured.relay.disk.files)

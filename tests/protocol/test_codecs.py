@@ -119,7 +119,9 @@ def test_records(run, extras):
             records.append(state.record(b"", events))
         log.frame(frame, *([events] if events else []))
         inputs = [each.encode() for each in frame]
-        body = state.frame_body(inputs, chain_digest(state.digest, state.tick, inputs))
+        digest = chain_digest(state.digest, state.tick, inputs)
+        body = encode_frame(state.inputs, inputs, digest)
+        state.take_frame(inputs, digest)
         records.append(state.record(body, events))
     assert records == log.records
 

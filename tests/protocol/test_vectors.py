@@ -6,7 +6,6 @@ from dataclasses import asdict
 import pytest
 
 from relayd import Aggregator, Input, Journal
-from relayd.core.uplink import Items
 from relayd.journal import JournalError
 from relayd_protocol import datagrams, handshake, layouts, tickets, wire
 from relayd_protocol.errors import DecodeError, RelayError, UsageError
@@ -16,6 +15,7 @@ from relayd_protocol.handshake import Challenge, Join, Redirect, ResumeToken, We
 from relayd_protocol.keys import Signer, connection_keys, resume_key
 from relayd_protocol.options import check_options, decode_options, encode_options, settle_options
 from relayd_protocol.results import result_json, stats_json
+from relayd_protocol.upstream import decode_items
 from relayd_protocol.window import ReplayWindow
 from tools.contract import PROTOCOL, cases, vectors
 from tools.contract.vectors.build import seal
@@ -143,7 +143,7 @@ def rebuild(kind, data):
             return handshake.encode_rooms(nonce, rooms).replace(nonce + b"\0", nonce + b"\1")
     *fixed, rest = wire.unpack(getattr(datagrams, kind), bare)
     if kind == "UP":
-        Items(rest[fixed[-1] * fixed[-2] :])
+        decode_items(rest[fixed[-1] * fixed[-2] :])
     elif kind == "DOWN":
         rest = b"".join(wire.item(*item) for item in wire.items(rest))
     return getattr(datagrams, kind).pack(*fixed) + rest

@@ -73,3 +73,8 @@ def assert_playing(net, *players):
     frames = frames_during(net, players[0], seconds=1)
     assert len(frames) >= players[0].options.tick_rate - 1
     assert all(frame.input(player.player) for frame in frames for player in players)
+
+
+def room_inside(net, room_id):
+    """Reaches past the boundary, for a test that plants a bug."""
+    return net.relay.core._rooms.get(room_id).room

@@ -3,7 +3,7 @@
 import pytest
 
 from relayd import UsageError
-from tests.rooms.support import frames_during, notices, start_match
+from tests.rooms.support import frames_during, notices, room_inside, start_match
 
 
 @pytest.mark.parametrize(
@@ -101,8 +101,8 @@ def test_poll_returns_at_most_max_frames(net):
 def test_a_frame_that_fails_its_digest_closes_the_client_and_is_never_returned(net):
     first, _ = start_match(net)
     net.run(seconds=0.1)
-    room = net.relay.core.rooms.get("room").room
+    room = room_inside(net, "room")
     bad_tick = room.state.tick
-    room.aggregator.digest ^= 1
+    room.inputs.intake.aggregator.digest ^= 1
     net.run(seconds=0.5)
     assert (first.state, first.error.code, len(first.frames)) == ("closed", "DIGEST_MISMATCH", bad_tick)

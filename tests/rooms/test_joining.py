@@ -173,4 +173,4 @@ def test_the_relay_refuses_options_that_clash_or_pass_its_ceilings(net, options,
     error = join(net, 1, options=options).error
     assert error.code == "INVALID_PAYLOAD"
     assert name in error.message
-    assert not net.relay.core.rooms.by_match
+    assert not net.relay.core.statistics().rooms

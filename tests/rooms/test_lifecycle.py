@@ -194,9 +194,9 @@ def test_a_room_with_nobody_online_is_dissolved(net, empty_timeout_s):
     for player in players:
         net.unplug(player)
     net.run(seconds=2.5 + empty_timeout_s)
-    assert net.relay.core.rooms.get("room")
+    assert net.relay.core.statistics().live_rooms
     net.run(seconds=1.5)
-    assert not net.relay.core.rooms.get("room")
+    assert not net.relay.core.statistics().live_rooms
 
     net.plug(players[0])
     net.run(seconds=2)

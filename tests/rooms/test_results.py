@@ -3,7 +3,7 @@
 import json
 
 from relayd.testing import Simulator
-from tests.rooms.support import LOSSY, assert_playing, refusals, start_match, watch
+from tests.rooms.support import LOSSY, assert_playing, refusals, room_inside, start_match, watch
 
 
 def test_everyone_gets_every_frame_and_then_the_same_result():
@@ -92,7 +92,7 @@ def test_a_bug_in_one_room_ends_that_room_only(net, monkeypatch):
     doomed, _ = start_match(net)
     others = start_match(net, room="other")
     net.relay.monitor.raise_faults = False
-    monkeypatch.setattr(net.relay.core.rooms.get("room").room.intake, "commit", lambda _: 1 / 0)
+    monkeypatch.setattr(room_inside(net, "room").inputs, "commit", lambda _: 1 / 0)
     assert_playing(net, *others)
     assert doomed.error.code == "ROOM_CLOSED"
     assert net.journal(doomed.match.id).result.reason == "fault"
@@ -103,7 +103,7 @@ def test_a_bug_in_one_room_does_not_keep_the_others_from_being_saved_at_a_stop(n
     start_match(net, room="broken")
     player, _ = start_match(net, room="sound")
     net.relay.monitor.raise_faults = False
-    monkeypatch.setattr(net.relay.core.rooms.get("broken").room, "flush", lambda: 1 / 0)
+    monkeypatch.setattr(room_inside(net, "broken"), "flush", lambda: 1 / 0)
     net.relay.stop()
     net.relay.lose_power()
     net.relay.start()

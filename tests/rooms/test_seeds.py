@@ -2,9 +2,10 @@
 
 import pytest
 
+from relayd.core.datapath.python import Connection
+from relayd.core.hosting.rooms import Rooms
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.seats import Seats
-from relayd.core.rooms import Rooms
 from tools.chaos.trial import run_trial
 from tools.chaos.world import World
 
@@ -22,9 +23,10 @@ def post_repeats_too(mailbox, player, logged, first, messages, post=Mailbox.post
 @pytest.mark.parametrize(
     ("owner", "name", "bug"),
     [
-        (Seats, "settle_leader", lambda *_: None),
+        (Seats, "ensure_leader", lambda *_: None),
         (Mailbox, "post", post_repeats_too),
-        (Rooms, "_put_away", lambda *_: None),
+        (Rooms, "_remove", lambda *_: None),
+        (Connection, "close", lambda *_: None),
     ],
 )
 def test_a_planted_bug_is_found(monkeypatch, owner, name, bug):

@@ -10,8 +10,8 @@ import textwrap
 import time
 from pathlib import Path
 
-from relayd.daemon.metrics import COUNTERS
-from relayd.daemon.results import signed_headers
+from relayd.daemon.admin.metrics import COUNTERS
+from relayd.daemon.backend.results import signed_headers
 from relayd_protocol.codes import EndReason
 from tests.service.support import Players, cli, request
 from tests.support import ROOT, SECRET, need

@@ -8,11 +8,11 @@ import sys
 from tests.service.support import Players, launched, logged, metric, problems, refusal, request, wait_for
 
 LOG_A_LOT = """
-from relayd.daemon.logs import Log
-log = Log("text", "info")
+from relayd.daemon.monitoring.logger import Logger
+logger = Logger("text", "info")
 for number in range(5000):
-    log.log("info", f"event{number}")
-print(log.counts["log_lines_dropped", "backlog"])
+    logger.log("info", f"event{number}")
+print(logger.counts["log_lines_dropped", "backlog"])
 """
 
 

@@ -1,11 +1,15 @@
 """Faults at random, then a healed network, then everyone's departure; and what must hold throughout."""
 
 import gc
+from collections.abc import Iterator
 from contextlib import suppress
-from weakref import WeakSet
+from types import FunctionType, ModuleType
 
 from relayd import ErrorCode, Event, EventKind, Frame, Journal, Role
-from relayd.core.hosted import HostedRoom
+from relayd.core.datapath.python import Connection
+from relayd.core.monitor import Monitor
+from relayd.core.relay import Relay
+from relayd.testing.host import Host
 from relayd_protocol.journal import split_record
 from relayd_protocol.state import RoomState
 from tools.chaos.game import Game
@@ -39,15 +43,13 @@ class Log:
 def run_trial(world: World) -> None:
     """Raises if anything does not hold."""
     relay = world.net.relay
-    rooms_seen: WeakSet[HostedRoom] = WeakSet()
     world.net.run(world.random.uniform(0, 2))
     for _ in range(MOVES):
         world.move()
-        rooms_seen.update(relay.core.rooms.live() if relay.core else ())
     world.heal()
     check_play_goes_on(world)
     check_errors(world)
-    check_nothing_is_left(world, rooms_seen)
+    check_nothing_is_left(world)
     check_no_fork(world.games)
     if not world.wrecked:
         check_journals(world)
@@ -77,17 +79,29 @@ def check_errors(world: World) -> None:
         assert not game.client.error or game.client.error.code in allowed, game
 
 
-def check_nothing_is_left(world: World, rooms_seen: WeakSet[HostedRoom]) -> None:
+def check_nothing_is_left(world: World) -> None:
     for game in world.games:
         world.random.choice((game.client.leave, game.client.close))()
     relay = world.net.relay
-    assert relay.core
-    rooms = relay.core.rooms
-    rooms_seen.update(rooms.live())
-    world.net.run_until(lambda: not (rooms.by_match or rooms.members.by_id), 200, step_s=5)
-    gc.collect()
-    assert not (rooms_seen or rooms.connections), "a room is still in memory"
+    core = relay.core
+    assert core
+    world.net.run_until(lambda: not (core.statistics().rooms or core.statistics().remembered_members), 200, 5)
+    assert not any(isinstance(each, RoomState | Connection) for each in held_by(core)), (
+        "a room is still in memory"
+    )
     assert not relay.disk.names("live"), "a room is still on disk as live"
+
+
+def held_by(core: Relay) -> Iterator[object]:
+    """All that the core refers to, short of the simulator's own objects."""
+    seen, unvisited = {id(core)}, [core]
+    while unvisited:
+        yield (holder := unvisited.pop())
+        for each in gc.get_referents(holder):
+            foreign = isinstance(each, type | FunctionType | ModuleType | Host | Monitor)
+            if not foreign and id(each) not in seen:
+                seen.add(id(each))
+                unvisited.append(each)
 
 
 def check_no_fork(games: list[Game]) -> None:

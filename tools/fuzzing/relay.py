@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from relayd.core.path import Path
 from relayd.testing import Simulator
 from relayd_protocol import datagrams, handshake, limits, tickets, wire
 from relayd_protocol.codes import DatagramKind, Method, Request, Role, UpItem
@@ -30,7 +31,7 @@ class Wire:
 
     def ask(self, data: bytes, port: int = 1) -> list[bytes]:
         self._sent.clear()
-        self.net.relay.deliver((data, (("192.0.2.1", port), None)))
+        self.net.relay.deliver((data, Path("udp", "192.0.2.1", port)))
         self.net.run(0.003)
         return self._sent
 

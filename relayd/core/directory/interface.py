@@ -20,7 +20,7 @@ class Lifetimes:
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class NodeInfo:
     address: str
     """Where clients reach it. It is also the node's name."""
     region: str
@@ -35,7 +35,7 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RoomInfo:
     """One room."""
 
     id: str
@@ -55,11 +55,11 @@ class Entry:
 class Report:
     """What has changed on a node since its last report."""
 
-    node: Node
+    node: NodeInfo
     previous: str
     stamp: str
     """Each report names the one before it, so that a directory that has missed any can say so."""
-    rooms: list[Entry] = field(default_factory=list)
+    rooms: list[RoomInfo] = field(default_factory=list)
     closed: list[str] = field(default_factory=list)
     answered: list[tuple[str, int]] = field(default_factory=list)
     """The rooms and players whose seats need no longer be held."""
@@ -86,7 +86,7 @@ class Search:
     room: str = ""
     pool: str = ""
     player: int = 0
-    opening: Entry | None = None
+    opening: RoomInfo | None = None
     """If there is no such room: the one to promise to the least loaded node of the asker's region."""
     load: int = 0
     order: str = ""
@@ -128,5 +128,5 @@ class Directory(Protocol):
     async def rooms(self, after: str, limit: int) -> list[RoomListing]:
         """The first public rooms whose ids sort above `after`."""
 
-    async def nodes(self) -> list[Node]:
+    async def nodes(self) -> list[NodeInfo]:
         """In order of address."""

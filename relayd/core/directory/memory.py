@@ -1,4 +1,4 @@
-"""The directory of a node that is alone. No call ever waits. `daemon/directory.lua` is its twin."""
+"""The directory of a node that is alone. No call ever waits. `daemon/directory/directory.lua` is its twin."""
 
 import heapq
 import math
@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 
 from relayd.core.directory.interface import (
     DirectoryError,
-    Entry,
     Lifetimes,
-    Node,
+    NodeInfo,
     Place,
     Receipt,
     Report,
+    RoomInfo,
     Search,
 )
 from relayd_protocol.model import RoomListing
@@ -21,14 +21,14 @@ from relayd_protocol.model import RoomListing
 
 @dataclass(slots=True)
 class _Lease:
-    node: Node
+    node: NodeInfo
     stamp: str
     until: float
 
 
 @dataclass(slots=True)
 class _Room:
-    entry: Entry
+    info: RoomInfo
     node: str
     order: str = ""
     holds: dict[int, float] = field(default_factory=dict)
@@ -53,16 +53,16 @@ class MemoryDirectory:
             if self._owner(room_id) == address:
                 self._drop(room_id)
         taken = []
-        for entry in report.rooms:
-            if self._owner(entry.id) in (None, address):
-                self._file(entry, address)
+        for info in report.rooms:
+            if self._owner(info.id) in (None, address):
+                self._file(info, address)
             else:
-                taken.append(entry.id)
+                taken.append(info.id)
         for room_id, player in report.answered:
             if self._owner(room_id) == address:
                 self._rooms[room_id].holds.pop(player, None)
         promised = (self._rooms[room_id] for room_id in self._promises)
-        orders = {room.entry.id: room.order for room in promised if room.order and room.node == address}
+        orders = {room.info.id: room.order for room in promised if room.order and room.node == address}
         return Receipt(taken, orders, None if in_step else self._owned_by(address))
 
     async def locate(self, search: Search) -> Place | None:
@@ -72,16 +72,14 @@ class MemoryDirectory:
         room = self._rooms.get(search.room) if search.room else self._lobby_for(search, now)
         if not room and search.opening:
             room = self._file(search.opening, self._take_load(search))
-            room.order, self._promises[room.entry.id] = search.order, now + self.lifetimes.hold_s
+            room.order, self._promises[room.info.id] = search.order, now + self.lifetimes.hold_s
         if not room or not self._shows(room, search):
             return None
         if search.pool:
             for other in self._pool(search):
                 other.holds.pop(search.player, None)
             room.holds[search.player] = now + self.lifetimes.hold_s
-        return Place(
-            room.node, room.entry.id, room.entry.options, room.entry.id in self._promises, room.order
-        )
+        return Place(room.node, room.info.id, room.info.options, room.info.id in self._promises, room.order)
 
     async def spend(self, node: str, marks: list[bytes]) -> bool:
         mine = node, self._expire() + self.lifetimes.ticket_s
@@ -93,30 +91,30 @@ class MemoryDirectory:
 
     async def rooms(self, after: str, limit: int) -> list[RoomListing]:
         self._expire()
-        listings = (room.entry.listing for room in self._rooms.values() if room.entry.id > after)
+        listings = (room.info.listing for room in self._rooms.values() if room.info.id > after)
         return heapq.nsmallest(limit, filter(None, listings), key=lambda listing: listing.id)
 
-    async def nodes(self) -> list[Node]:
+    async def nodes(self) -> list[NodeInfo]:
         self._expire()
         return [self._leases[address].node for address in sorted(self._leases)]
 
     def _lobby_for(self, search: Search, now: float) -> _Room | None:
         def has_seat(room: _Room) -> bool:
             others = {player for player, until in room.holds.items() if until > now} - {search.player}
-            entry = room.entry
-            return search.player not in entry.barred and len(others.union(entry.seated)) < entry.seats
+            info = room.info
+            return search.player not in info.barred and len(others.union(info.seated)) < info.seats
 
         pool = self._pool(search)
-        seated = [room for room in pool if search.player in room.entry.seated]
+        seated = [room for room in pool if search.player in room.info.seated]
         free = [room for room in pool if self._shows(room, search) and has_seat(room)]
         fitting = seated or [room for room in free if search.player in room.holds] or free
-        return min(fitting, key=lambda room: (room.entry.opened_at_ms, room.entry.id), default=None)
+        return min(fitting, key=lambda room: (room.info.opened_at_ms, room.info.id), default=None)
 
     def _pool(self, search: Search) -> list[_Room]:
-        return [room for room in self._lobbies.values() if room.entry.pool == search.pool]
+        return [room for room in self._lobbies.values() if room.info.pool == search.pool]
 
     def _shows(self, room: _Room, search: Search) -> bool:
-        return bool(search.opening) or room.entry.id not in self._promises
+        return bool(search.opening) or room.info.id not in self._promises
 
     def _take_load(self, search: Search) -> str:
         """Picks a new room's node. If none fits, the asker gets it, and says why it cannot."""
@@ -140,11 +138,11 @@ class MemoryDirectory:
     def _owned_by(self, address: str) -> list[str]:
         return sorted(room_id for room_id, room in self._rooms.items() if room.node == address)
 
-    def _file(self, entry: Entry, address: str) -> _Room:
-        older = self._drop(entry.id)
-        room = self._rooms[entry.id] = _Room(entry, address, holds=older.holds if older else {})
-        if entry.pool:
-            self._lobbies[entry.id] = room
+    def _file(self, info: RoomInfo, address: str) -> _Room:
+        older = self._drop(info.id)
+        room = self._rooms[info.id] = _Room(info, address, holds=older.holds if older else {})
+        if info.pool:
+            self._lobbies[info.id] = room
         return room
 
     def _drop(self, room_id: str) -> _Room | None:

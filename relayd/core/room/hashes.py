@@ -1,4 +1,4 @@
-"""Compares the players' state hashes, tick by tick, and names those who went astray."""
+"""Compares the players' state hashes, tick by tick, and names those who diverged."""
 
 from collections import Counter, deque
 
@@ -64,17 +64,19 @@ class Hashes:
                 self._split(tick, reports)
 
     def _compare(self, tick: int, reports: dict[int, int]) -> None:
-        astray = []
+        diverged = []
         for player, value in reports.items():
             if value == self.agreed[tick]:
                 self._last_good[player] = tick
                 continue
             self._keep(EntryKind.DISSENTING_HASHES, datagrams.DISSENT.pack(tick, value, player))
             if not any(player in desync.players for desync in self._state.desyncs):
-                astray.append(player)
-        if astray:
-            last_good = min(self._last_good.get(player, -1) for player in astray)
-            self._log.emit(Desync(tick, last_good if 0 <= last_good < tick else None, tuple(sorted(astray))))
+                diverged.append(player)
+        if diverged:
+            last_good = min(self._last_good.get(player, -1) for player in diverged)
+            self._log.emit(
+                Desync(tick, last_good if 0 <= last_good < tick else None, tuple(sorted(diverged)))
+            )
 
     def _split(self, tick: int, reports: dict[int, int]) -> None:
         for player, value in reports.items():
@@ -94,15 +96,17 @@ class SpectatorHashes:
     """One spectator's hashes. They have no vote, and nobody else hears of a difference."""
 
     def __init__(self, player: int) -> None:
-        self.desync: Desync | None = None
+        self._desync: Desync | None = None
         self.waiting: deque[tuple[int, int]] = deque(maxlen=1024)
         self._player = player
         self._last_good: int | None = None
 
-    def check(self, hashes: Hashes) -> None:
-        while self.waiting and not self.desync and not hashes.is_ahead(self.waiting[0][0]):
+    def check(self, hashes: Hashes) -> Desync | None:
+        """The first difference from what the players agreed, once there is one."""
+        while self.waiting and not self._desync and not hashes.is_ahead(self.waiting[0][0]):
             tick, value = self.waiting.popleft()
             if hashes.agreed.get(tick) == value:
                 self._last_good = tick
             elif tick in hashes.agreed:
-                self.desync = Desync(tick, self._last_good, (self._player,))
+                self._desync = Desync(tick, self._last_good, (self._player,))
+        return self._desync

@@ -103,7 +103,7 @@ class Lifecycle:
     def start(self) -> None:
         self._log.emit(Started(self._new_seed()))
 
-    def settle(self, now: float) -> None:
+    def advance(self, now: float) -> None:
         """Makes moves until none is due."""
         while move := self._due(now):
             match move.outcome:

@@ -54,6 +54,16 @@ class RoomLog:
             return self._recent[first + offset : end + offset]
         return self.journal.read(first)[: end - first]
 
+    def tail(self, end: int, count: int) -> list[bytes]:
+        """Up to `count` records that end at `end`. It is empty if any of them is lost."""
+        first = max(end - count, 0)
+        records = self.read(first, end)
+        while first + len(records) < end:
+            if not (more := self.read(first + len(records), end)):
+                return []
+            records += more
+        return records
+
     def continues(self, records: int, digest: int, checksum: int) -> bool:
         """Whether a client's log is a prefix of this one."""
         if records > self.state.records:

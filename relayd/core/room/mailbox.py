@@ -1,11 +1,11 @@
 """Players' reliable messages, waiting for their turn in a record."""
 
 from collections import deque
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from relayd_protocol import limits
 from relayd_protocol.codes import Request
+from relayd_protocol.upstream import Message
 
 _EVENT_BYTES = 9
 """A PIECE or an ANSWER, less its data."""
@@ -13,19 +13,12 @@ _EFFECT_BYTES = 48
 """Room for what a request causes, so that a crash never parts it from its answer."""
 
 
-class Message(NamedTuple):
-    request: Request
-    flags: int = 0
-    data: bytes = b""
-    target: int | None = None
-
-
 class Mailbox:
     def __init__(self) -> None:
         self.queues: dict[int, deque[Message]] = {}
         """By player, in the order of their next turns. No queue is empty."""
 
-    def post(self, player: int, logged: int, first: int, messages: list[Message]) -> None:
+    def post(self, player: int, logged: int, first: int, messages: Sequence[Message]) -> None:
         """Takes the messages that follow on from those logged and queued. The client repeats the rest."""
         queue = self.queues.get(player, deque())
         known = logged + len(queue) - first

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from relayd.core.room.lifecycle import Lifecycle, enough_online
 from relayd.core.room.log import RoomLog
-from relayd.core.room.mailbox import Message
 from relayd.core.room.seats import Seats
 from relayd_protocol.codes import EndReason, ErrorCode, EventKind, Phase, PieceFlag, Reason, Request
 from relayd_protocol.events import Answer, Piece
 from relayd_protocol.model import Event
 from relayd_protocol.state import join_piece
+from relayd_protocol.upstream import Message
 
 
 class Rule(NamedTuple):

@@ -1,12 +1,10 @@
 """Puts a room's parts together, and decides when the next record is written."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 
-from relayd.aggregator import Aggregator
+from relayd.core.datapath.interface import Inputs
 from relayd.core.monitor import Monitor
 from relayd.core.room.hashes import Hashes
-from relayd.core.room.intake import Intake
 from relayd.core.room.lifecycle import Lifecycle, out_of_ticks
 from relayd.core.room.log import RoomLog
 from relayd.core.room.mailbox import Mailbox
@@ -16,8 +14,7 @@ from relayd.core.room.seats import Seats
 from relayd.core.storage.writer import CHECKPOINT_EVERY
 from relayd_protocol.codes import EndReason, Phase, Reason
 from relayd_protocol.events import Ended
-from relayd_protocol.frames import encode_frame
-from relayd_protocol.model import Stats
+from relayd_protocol.upstream import Message
 
 RECOVERY_WAIT_S = 3.0
 _LONGEST_STEP_S = 0.3
@@ -33,51 +30,84 @@ class Room:
     def __init__(
         self,
         log: RoomLog,
-        stats: Stats,
+        inputs: Inputs,
         now: float,
         *,
         slots: Slots,
         monitor: Monitor,
-        new_seed: Callable[[], int],
-        on_vacate: Callable[[int, Reason], None],
+        random_bytes: Callable[[int], bytes],
     ) -> None:
         self.log = log
         self.state = state = log.state
-        after = replace(stats, frames=state.tick, missing=state.missing, digest=state.digest)
-        self.aggregator = Aggregator(state.options.window, after=after)
-        self.intake = Intake(self.aggregator)
+        self.inputs = inputs
         self.seats = Seats(state, log.emit, self._vacated)
-        self.mailbox = Mailbox()
         self.hashes = Hashes(log)
         self.schedule: Schedule | None = None
         self.clock = 0.0
         """What the room's timers run on. It stands still while the relay is stalled."""
         self.rtt_s = 0.0
         """The longest round trip of any player."""
-        self.awaited = set(self.seats.online())
+        self.on_vacate: Callable[[int, Reason], None] = lambda player, reason: None
+        self._mailbox = Mailbox()
+        self._awaited: set[int] = set()
         """Players who were online when the last process stopped, and are not back yet."""
-        self._lifecycle = Lifecycle(log, self.end, new_seed)
+        self._lifecycle = Lifecycle(log, self.end, lambda: int.from_bytes(random_bytes(8)))
         self._requests = Requests(log, self.seats, self._lifecycle, self.end)
         self._slots = slots
         self._monitor = monitor
-        self._on_vacate = on_vacate
         self._stepped_at = now
         self._next_record_at = now
         self._lead_in = _LEAD_IN
+        inputs.playing = bool(state.started and not state.ended)
+
+    # Players
+
+    def come_online(self, player: int, rtt_s: float) -> None:
+        if not self.state.ended:
+            self.rtt_s = max(self.rtt_s, rtt_s)
+            self._mailbox.clear(player)
+            self._awaited.discard(player)
+            self.seats.come_online(player)
+
+    def go_offline(self, players: list[int]) -> None:
+        if not self.state.ended:
+            for player in players:
+                self._mailbox.clear(player)
+            self.seats.go_offline(players)
+
+    def await_players(self) -> None:
+        """After a restart, no tick runs until those who were online are back, or have had their time."""
+        if not self.state.ended:
+            self._awaited = set(self.seats.online())
+            self.seats.ensure_leader(Reason.OFFLINE)
+
+    def vacate(self, player: int, reason: Reason) -> None:
+        self.judge_hashes()  # while the player still has a vote
+        self.seats.vacate(player, reason)
+
+    def post(self, player: int, first: int, messages: Sequence[Message]) -> None:
+        self._mailbox.post(player, self.state.seats[player].messages, first, messages)
+
+    def judge_hashes(self) -> None:
+        for player, tick, value in self.inputs.take_hashes():
+            if self.state.ended or not self.hashes.report(player, tick, value):
+                self._monitor.drop("unusable_hash")
+
+    # Time
 
     @property
     def deadline(self) -> float | None:
         """When the next record is due, if one is."""
         if self.schedule:
             return self.schedule.due(self.state.tick)
-        return self._next_record_at if self.log.waiting or self.mailbox.queues else None
+        return self._next_record_at if self.log.waiting or self._mailbox.queues else None
 
     def step(self, now: float) -> float | None:
         """Writes the record that is due, if any. For a frame, returns when it was due."""
         self.clock += min(now - self._stepped_at, _LONGEST_STEP_S)
         self._stepped_at = now
         if self.schedule and (self.log.waiting or self.state.phase is not _RUNNING):
-            self._settle(now)
+            self._update_phase(now)
         due = self.deadline
         if due is None or now < due:
             return None
@@ -91,66 +121,75 @@ class Room:
         self._write_frame(now)
         return due
 
-    def sweep(self, now: float) -> None:
-        """Runs the timers."""
+    def run_timers(self, now: float) -> None:
         if self.state.ended:
             return
-        if self.awaited and self.clock >= RECOVERY_WAIT_S and self.state.phase is not Phase.LOADING:
-            self.seats.go_offline(sorted(self.awaited))
-            self.awaited.clear()
+        if self._awaited and self.clock >= RECOVERY_WAIT_S and self.state.phase is not Phase.LOADING:
+            self.seats.go_offline(sorted(self._awaited))
+            self._awaited.clear()
         self.seats.expire(self.clock)
-        self._settle(now)
+        self._update_phase(now)
+
+    def tidy(self) -> None:
+        """Call it every second or so."""
+        self.log.journal.forget_reads()
+        if not self.state.ended:
+            self.hashes.expire()
 
     def end(self, reason: EndReason) -> None:
         if not self.state.ended:
+            self.judge_hashes()
+            self.inputs.playing = False
             self.hashes.expire(everything=True)
-            stats = self.aggregator.stats()
+            stats = self.inputs.stats()
             self.log.emit(Ended(reason, stats.late, stats.dupe, stats.reject))
-            self.mailbox.queues.clear()
+            self._mailbox.queues.clear()
 
     def flush(self) -> None:
-        """Stops the ticks and writes all that waits, before the room is put away."""
+        """Stops the ticks and writes all that waits, before the room is closed or saved."""
         self._stop_ticking()
+        self.judge_hashes()
         self.hashes.expire()
         while self.log.waiting:
             self.log.append()
-        self.log.journal.checkpoint(self.state, self.aggregator.stats())
+        self.log.journal.checkpoint(self.state, self.inputs.stats())
 
     def _write_frame(self, now: float) -> None:
         state = self.state
-        if self.mailbox.queues:
-            self._handle_messages(len(encode_frame(state.inputs, self.aggregator.peek(), 0)))
-        inputs = self.intake.commit(state.seats)
+        if self._mailbox.queues:
+            self._handle_messages(self.inputs.frame_bytes(state.inputs))
+        inputs, digest, frame = self.inputs.commit(state.seats, state.inputs)
         self._monitor.counts["inputs", "accepted"] += len(inputs)
-        frame = state.frame_body(inputs, self.aggregator.digest)
+        state.take_frame(inputs, digest)
         if self.log.waiting or out_of_ticks(state):
-            self._settle(now)
+            self._update_phase(now)
         self._append(frame)
 
     def _write_events(self, now: float) -> None:
         self._handle_messages(0)
-        self._lifecycle.settle(self.clock)
+        self._lifecycle.advance(self.clock)
         if self.log.waiting:
             self._append(b"")
         self._next_record_at = now + GRID_S
-        self._settle(now)
+        self._update_phase(now)
 
     def _append(self, frame: bytes) -> None:
         log = self.log
         log.append(frame)
         if self.state.records >= log.checkpoint_at and not log.waiting:
             log.checkpoint_at = self.state.records + CHECKPOINT_EVERY
-            log.journal.checkpoint(self.state, self.aggregator.stats())
+            log.journal.checkpoint(self.state, self.inputs.stats())
 
     def _handle_messages(self, frame_bytes: int) -> None:
-        for player, message in self.mailbox.take(self.log.space_beside(frame_bytes)):
+        for player, message in self._mailbox.take(self.log.space_beside(frame_bytes)):
             code = self._requests.handle(player, message)
             self._monitor.count("requests", code or "ok")
 
-    def _settle(self, now: float) -> None:
+    def _update_phase(self, now: float) -> None:
         """Moves the phase on, and starts or stops the ticks to match."""
-        self._lifecycle.settle(self.clock)
-        if self.state.phase is not Phase.RUNNING or self.awaited or not self.seats.online():
+        self._lifecycle.advance(self.clock)
+        self.inputs.playing = bool(self.state.started and not self.state.ended)
+        if self.state.phase is not Phase.RUNNING or self._awaited or not self.seats.online():
             self._stop_ticking()
             self._lead_in = _LEAD_IN_AFTER_PAUSE if self.state.phase is Phase.PAUSED else _LEAD_IN
         elif not self.schedule and not self.log.waiting:
@@ -165,7 +204,7 @@ class Room:
             self.schedule = None
 
     def _vacated(self, player: int, reason: Reason) -> None:
-        self.aggregator.withdraw(player)
-        self.mailbox.clear(player)
-        self.awaited.discard(player)
-        self._on_vacate(player, reason)
+        self.inputs.withdraw(player)
+        self._mailbox.clear(player)
+        self._awaited.discard(player)
+        self.on_vacate(player, reason)

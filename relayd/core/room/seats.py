@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-from relayd_protocol import limits
-from relayd_protocol.codes import ErrorCode, EventKind, Phase, Reason
-from relayd_protocol.errors import RelayError
+from relayd_protocol.codes import EventKind, Reason
 from relayd_protocol.model import Event
 from relayd_protocol.state import RoomState
 
@@ -22,41 +20,26 @@ class Seats:
         """In join order."""
         return [seat.player for seat in self._state.seats.values() if seat.online]
 
-    def refusal(self, player: int) -> RelayError | None:
-        """Why this player cannot take a new seat, if there is a reason."""
-        state, options = self._state, self._state.options
-        if player in state.kicked:
-            return RelayError(ErrorCode.KICKED, f"player {player} was kicked from this room")
-        if options.players and player not in options.players:
-            return RelayError(ErrorCode.ROOM_FULL, "the room's seats are reserved for other players")
-        if len(state.seats) >= options.max_players:
-            return RelayError(ErrorCode.ROOM_FULL, f"all {options.max_players} of the room's seats are taken")
-        if state.phase is not Phase.LOBBY and not options.late_join:
-            return RelayError(ErrorCode.MATCH_STARTED, "the match has started, and the room has no late_join")
-        if state.joins >= limits.JOINS:
-            return RelayError(ErrorCode.ROOM_FULL, f"the room has given out its {limits.JOINS} seats")
-        return None
-
     def join(self, player: int, data: str) -> None:
         self._emit(Event(EventKind.JOINED, player, Reason.JOINED, data))
-        self.settle_leader(Reason.JOINED)
+        self.ensure_leader(Reason.JOINED)
 
     def come_online(self, player: int) -> None:
         if not self._state.seats[player].online:
             self._offline_since.pop(player, None)
             self._emit(Event(EventKind.ONLINE, player, Reason.RETURNED))
-        self.settle_leader(Reason.RETURNED)
+        self.ensure_leader(Reason.RETURNED)
 
     def go_offline(self, players: list[int]) -> None:
         """All at once, so that the role does not pass through one who is about to go too."""
         for player in players:
             self._emit(Event(EventKind.OFFLINE, player, Reason.TIMEOUT))
-        self.settle_leader(Reason.OFFLINE)
+        self.ensure_leader(Reason.OFFLINE)
 
     def vacate(self, player: int, reason: Reason) -> None:
         self._offline_since.pop(player, None)
         self._emit(Event(EventKind.LEFT, player, reason))
-        self.settle_leader(Reason.LEFT)
+        self.ensure_leader(Reason.LEFT)
         self._on_vacate(player, reason)
 
     def expire(self, now: float) -> None:
@@ -75,7 +58,8 @@ class Seats:
         if (successor := self.successor(named)) is not None:
             self._emit(Event(EventKind.LEADER, successor, Reason.HANDED_OVER))
 
-    def settle_leader(self, reason: Reason) -> None:
+    def ensure_leader(self, reason: Reason) -> None:
+        """While anyone is online, the leader is."""
         online = self.online()
         if online and self._state.leader not in online:
             self._emit(Event(EventKind.LEADER, online[0], reason))

@@ -15,9 +15,8 @@ _MARK_BYTES = 16
 
 
 class SpentTickets:
-    def __init__(self, disk: Disk, capacity: int = CAPACITY) -> None:
+    def __init__(self, disk: Disk) -> None:
         self._disk = disk
-        self._capacity = capacity
         self._by_expiry: dict[int, set[bytes]] = {}
         for name in filter(str.isdecimal, disk.names("spent")):
             data = disk.load(f"spent/{name}")
@@ -37,7 +36,7 @@ class SpentTickets:
         return any(mark in marks for marks in self._by_expiry.values())
 
     def check_space(self) -> None:
-        if len(self) >= self._capacity:
+        if len(self) >= CAPACITY:
             raise RelayError(ErrorCode.SERVER_FULL, "the relay's table of spent tickets is full")
 
     def spend(self, jti: str, good_until: float) -> None:

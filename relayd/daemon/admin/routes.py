@@ -21,10 +21,9 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from relayd.core.hosted import HostedRoom
+from relayd.daemon.admin.metrics import scrape
 from relayd.daemon.admin.server import SILENCE_S
 from relayd.daemon.admin.views import room_detail, room_summary
-from relayd.daemon.metrics import scrape
 from relayd.daemon.node import Node
 from relayd_protocol import limits
 from relayd_protocol.codes import ErrorCode
@@ -125,7 +124,7 @@ class _Api:
 
     async def rooms(self, request: Request) -> Response:
         rooms = await self._between_ticks(
-            json.dumps(room_summary(each)).encode() for each in self._node.rooms.live()
+            json.dumps(room_summary(each)).encode() for each in self._node.relay.rooms()
         )
         return Response(b'{"rooms": [%s]}' % b", ".join(rooms), media_type="application/json")
 
@@ -133,17 +132,14 @@ class _Api:
         if request.method == "PUT":
             room_id = check_text("the room id", _room_id(request), limits.ROOM_ID_BYTES)
             options = settle_options(await _json_object(request), self._node.policy.option_ceilings)
-            address, _ = await self._node.directory.create_room(room_id, options)
+            address = await self._node.directory.create_room(room_id, options)
             return JSONResponse({"id": room_id, "address": address})
-        hosted = self._hosted(request)
-        if request.method == "DELETE":
-            self._node.close_room(hosted)
-        return JSONResponse(room_detail(hosted))
+        verb = self._node.close_room if request.method == "DELETE" else self._node.relay.room
+        return JSONResponse(room_detail(verb(_room_id(request))))
 
     async def kick(self, request: Request) -> Response:
         player = check_int("player", (await _json_object(request)).get("player"), 0, limits.U32)
-        self._node.kick(hosted := self._hosted(request), player)
-        return JSONResponse(room_detail(hosted))
+        return JSONResponse(room_detail(self._node.kick(_room_id(request), player)))
 
     async def result(self, request: Request) -> Response:
         file = await self._open(request, "results/{}.json", "result")
@@ -157,8 +153,10 @@ class _Api:
     async def drain(self, request: Request) -> Response:
         node = self._node
         node.set_draining(request.method == "POST")
-        rooms = len(node.rooms.live())
-        return JSONResponse({"draining": node.rooms.draining, "rooms": rooms, "left_s": node.drain_left_s()})
+        now = node.relay.statistics()
+        return JSONResponse(
+            {"draining": now.draining, "rooms": now.live_rooms, "left_s": node.drain_left_s()}
+        )
 
     async def nodes(self, request: Request) -> Response:
         return JSONResponse({"nodes": [asdict(each) for each in await self._node.directory.nodes()]})
@@ -171,11 +169,6 @@ class _Api:
                 done.append(piece)
                 await trio.lowlevel.checkpoint()
         return done
-
-    def _hosted(self, request: Request) -> HostedRoom:
-        if hosted := self._node.rooms.get(room_id := _room_id(request)):
-            return hosted
-        raise RelayError(ErrorCode.ROOM_NOT_FOUND, f"this node has no room {room_id!r:.100}")
 
     async def _open(self, request: Request, name: str, noun: str) -> BufferedReader:
         match_id = request.path_params["match_id"]

@@ -34,11 +34,26 @@ def listen(address: str) -> socket.socket:
     return listener
 
 
-class _Connection(TCPServer):
-    async def _read_data(self) -> None:
-        await super()._read_data()
-        # Left alone, it would hold a closed connection's descriptor until the keep-alive timer ran out.
-        await self.context.terminated.set()
+class _WatchedStream:
+    """Tells hypercorn to finish as soon as the client has gone.
+
+    Left alone, it would hold a closed connection's descriptor until the keep-alive timer ran out.
+    """
+
+    def __init__(self, stream: trio.SocketStream, context: WorkerContext) -> None:
+        self._stream = stream
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    async def receive_some(self, max_bytes: int) -> bytes:
+        data = b""
+        try:
+            return (data := await self._stream.receive_some(max_bytes))
+        finally:
+            if not data:
+                await self._context.terminated.set()
 
 
 class AdminServer:
@@ -93,9 +108,10 @@ class AdminServer:
                 self._spare = os.dup(self._listener.fileno())
 
     async def _serve(self, stream: trio.SocketStream) -> None:
-        app = ASGIWrapper(cast(Any, self._paced))
+        app, context = ASGIWrapper(cast(Any, self._paced)), WorkerContext(None)
+        watched: Any = _WatchedStream(stream, context)
         try:
-            await _Connection(app, self._config, WorkerContext(None), ConnectionState({}), cast(Any, stream))
+            await TCPServer(app, self._config, context, ConnectionState({}), watched)
         except Exception as error:
             self._monitor.log("warning", "admin_connection_failed", exc_info=error)
         finally:

@@ -1,0 +1,61 @@
+"""What passes the gate, and waits for its answer."""
+
+import hmac
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from relayd.core.hosting.members import Member
+from relayd.core.path import Path
+from relayd_protocol.codes import ErrorCode, Role
+from relayd_protocol.errors import RelayError
+from relayd_protocol.handshake import Challenge, Join
+from relayd_protocol.keys import Keys
+from relayd_protocol.tickets import Claims
+
+
+class ListRequest(NamedTuple):
+    challenge: Challenge
+    after: str
+    path: Path
+
+
+@dataclass(slots=True)
+class Applicant:
+    """A client whose JOIN has been authenticated."""
+
+    challenge: Challenge
+    join: Join
+    path: Path
+    keys: Keys
+    secret: bytes = field(repr=False)
+    member: Member | None = None
+    """Whose place the client is retaking, if it is."""
+    claims: Claims | None = None
+
+    @property
+    def player(self) -> int:
+        return (self.member or self.claims or self.join).player
+
+    @property
+    def role(self) -> Role:
+        return (self.member or self.claims or self.join).role
+
+    @property
+    def room(self) -> str:
+        return (self.claims and self.claims.room) or self.join.room
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """A ticket's options replace the client's whole."""
+        return self.join.options if not self.claims or self.claims.options is None else self.claims.options
+
+    def continue_as(self, newer: "Applicant") -> None:
+        """A client that tires of waiting starts over, and then hears only answers to its newest handshake."""
+        if not hmac.compare_digest(newer.secret, self.secret):
+            raise instance_in_use()
+        self.challenge, self.keys, self.path = newer.challenge, newer.keys, newer.path
+
+
+def instance_in_use() -> RelayError:
+    return RelayError(ErrorCode.AUTH_FAILED, "another client has used this instance id")

@@ -1,0 +1,188 @@
+"""One room on the network. It owns the room's rules, its members and its share of the data path."""
+
+from dataclasses import replace
+
+from relayd.core.context import Context
+from relayd.core.datapath.interface import DataPath
+from relayd.core.hosting.broadcast import Broadcast
+from relayd.core.hosting.members import Member, MemberIndex
+from relayd.core.hosting.membership import Membership
+from relayd.core.hosting.peer import Peer
+from relayd.core.path import Path
+from relayd.core.room.log import RoomLog
+from relayd.core.room.room import Room
+from relayd.core.room.schedule import STALL_S, Slots
+from relayd_protocol.codes import EndReason, ErrorCode, Role
+from relayd_protocol.handshake import Join, Welcome
+from relayd_protocol.keys import Keys
+from relayd_protocol.model import Stats
+from relayd_protocol.upstream import Items
+
+BEAT_S = 0.2
+"""Timers run, and everyone hears from the relay, at least this often."""
+LINGER_S = 30.0
+"""An ended room waits this long for absent members to fetch its end; ten times that for present ones."""
+
+
+class HostedRoom:
+    def __init__(
+        self,
+        log: RoomLog,
+        stats: Stats,
+        now: float,
+        *,
+        context: Context,
+        data_path: DataPath,
+        index: MemberIndex,
+        slots: Slots,
+    ) -> None:
+        """`stats` has the counts that a recovered log does not."""
+        self.state = state = log.state
+        assert state.opened
+        self.id, self.match_id, self.options = state.opened.room, state.opened.match_id, state.options
+        self.opened_at_ms = state.opened.opened_at_ms
+        self._context = context
+        self._counted = replace(stats, frames=state.tick, missing=state.missing, digest=state.digest)
+        self._counted_desyncs = len(state.desyncs)
+        self._channel = data_path.open_channel(self.match_id, self.options, self._counted)
+        self.room = Room(
+            log,
+            self._channel.inputs,
+            now,
+            slots=slots,
+            monitor=context.monitor,
+            random_bytes=context.random_bytes,
+        )
+        self.membership = Membership(self.room, self._channel, index, self.note)
+        self.room.on_vacate = self.membership.seat_vacated
+        self._broadcast = Broadcast(self.room, self.membership, self._channel, now)
+        self._beat_at = self._count_at = now
+        self._ended_at: float | None = None
+
+    def note(self, event: str, **fields: object) -> None:
+        """Writes a log line about this room."""
+        self._context.monitor.log("info", event, room=self.id, match=self.match_id, **fields)
+
+    @property
+    def player_ticks(self) -> int:
+        """A second, for the seats and the spectators that it is bound to serve, absent ones included."""
+        watching = max(0, len(self.membership.members) - len(self.state.seats))
+        return (self.options.max_players + watching) * self.options.tick_rate
+
+    # Clients
+
+    def connect(self, member: Member, keys: Keys, path: Path, join: Join, now: float) -> Welcome:
+        connection = self.membership.connect(member, keys, path, join)
+        self._broadcast.greet(now)
+        messages = self.state.seats[member.player].messages if member.role is Role.PLAYER else 0
+        return Welcome(connection.id, member.role, member.player, member.seat, messages, self.id)
+
+    def save_members(self) -> None:
+        members = (*self.membership.retired, *self.membership.members)
+        self._context.store.save_members(self.match_id, [each.to_json() for each in members])
+
+    def receive(self, peer: Peer, new_path: Path | None, items: Items) -> None:
+        """Acts on a datagram that the data path found unusual."""
+        context = self._context
+        if new_path and peer.move_to(new_path, items.proof, context.random_bytes):
+            context.monitor.count("address_changes")
+        if peer.hashes:
+            peer.hashes.waiting.extend(items.hashes)
+        if items.messages and (peer.watching or self.state.ended):
+            context.monitor.drop("wrong_phase" if self.state.ended else "spectator_message")
+        elif items.messages:
+            self.room.post(peer.player, items.first_message, items.messages)
+        if items.leave:
+            self.membership.leave(peer)
+
+    # Time
+
+    def deadline(self) -> float:
+        schedule, record_at, beat_at = self.room.schedule, self.room.deadline, self._broadcast.resend_at
+        if beat_at is None:
+            # Ticks that come often enough carry the beats.
+            if schedule and schedule.period < BEAT_S and record_at is not None:
+                return record_at
+            beat_at = self._beat_at
+        return beat_at if record_at is None else min(record_at, beat_at)
+
+    def run_timers(self, now: float, late_s: float) -> float | None:
+        """Runs what is due, and sends everyone one datagram. After a tick, returns when it was due."""
+        room, state = self.room, self.state
+        if late_s > STALL_S:
+            # What waited in the socket's buffer says nothing of the link.
+            self._channel.players.forget_lag()
+        room.judge_hashes()
+        if beat := now >= self._beat_at:
+            self._beat_at = now + BEAT_S
+            self.membership.run_timers()
+            room.run_timers(now)
+        due = room.step(now)
+        self._channel.clock = room.clock
+        if counted := beat and now >= self._count_at:
+            self._count_at = now + 1
+            self._update_statistics()
+            room.tidy()
+        ticked = due is not None
+        self._broadcast.send_to_players(now, ticked=ticked, heartbeat=counted or (beat and not ticked))
+        if self.membership.spectators or self.options.spectator_delay_s:
+            self._broadcast.send_to_spectators(now, heartbeat=beat)
+        if state.ended and self._ended_at is None and not room.log.waiting:
+            self._ended_at = room.clock
+            self.publish_result()
+        return due
+
+    def _update_statistics(self) -> None:
+        monitor, inputs, players = self._context.monitor, self._channel.inputs, self.membership.players
+        stats, before, misses = inputs.stats(), self._counted, inputs.take_misses()
+        if frames := stats.frames - before.frames:
+            for peer in players.values():
+                peer.miss_rate += (misses.get(peer.player, 0) / frames - peer.miss_rate) / 4
+        self.room.rtt_s = max((connection.rtt_ms for connection in players), default=0) / 1000
+        monitor.count("inputs", "late", stats.late - before.late)
+        monitor.count("inputs", "future", stats.reject - before.reject)
+        monitor.count("inputs", "duplicate", stats.dupe - before.dupe)
+        for desync in self.state.desyncs[self._counted_desyncs :]:
+            monitor.count("desyncs")
+            self.note("desync", tick=desync.tick, players=list(desync.players))
+        self._counted, self._counted_desyncs = stats, len(self.state.desyncs)
+
+    # The end
+
+    def end_at_once(self, reason: EndReason) -> None:
+        self.room.end(reason)
+        self.room.flush()
+
+    def publish_result(self) -> None:
+        if result := self.state.result:
+            self._update_statistics()
+            self._context.store.publish(result)
+            self._context.monitor.count("matches", result.reason)
+            self.note("ended", reason=result.reason, frames=result.stats.frames)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the room has ended and nobody is left to hear of it."""
+        if self._ended_at is None:
+            return False
+        linger_s = self.options.spectator_delay_s + LINGER_S * (10 if self.membership.peers else 1)
+        return not self.membership.members or self.room.clock - self._ended_at > linger_s
+
+    def close(self) -> None:
+        """For good: the next process will not recover the room."""
+        for member in list(self.membership.members):
+            self.membership.retire(member, ErrorCode.ROOM_CLOSED)
+        self.room.log.journal.close()
+        self._context.store.release(self.match_id)
+
+    def suspend(self) -> None:
+        """Saves the room for the next process, and tells its clients to resume."""
+        journal = self.room.log.journal
+        try:
+            self.room.flush()
+            self.save_members()
+            journal.seal()
+        finally:
+            journal.close()
+            for peer in self.membership.peers:
+                self.membership.disconnect(peer, ErrorCode.UNAVAILABLE)

@@ -1,0 +1,132 @@
+"""Who belongs to one room, and which of them are connected. It keeps the room's seats in step."""
+
+from collections import deque
+from collections.abc import Callable
+
+from relayd.core.datapath.interface import Channel, Connection
+from relayd.core.hosting.members import FAREWELLS, Member, MemberIndex
+from relayd.core.hosting.peer import Peer
+from relayd.core.path import Path
+from relayd.core.room.room import Room
+from relayd_protocol.codes import ErrorCode, Phase, Reason, Role
+from relayd_protocol.handshake import Join
+from relayd_protocol.keys import Keys
+from relayd_protocol.limits import PLAYERS
+
+
+class Membership:
+    def __init__(self, room: Room, channel: Channel, index: MemberIndex, note: Callable[..., None]) -> None:
+        """`note` writes a log line about the room."""
+        self.members: dict[Member, Peer | None] = {}
+        self.players: dict[Connection, Peer] = {}
+        self.spectators: dict[Connection, Peer] = {}
+        self.retired: deque[Member] = deque(maxlen=PLAYERS)
+        """The newest of those who may not come back, so that the next process can tell them why."""
+        self._room = room
+        self._state = room.state
+        self._channel = channel
+        self._index = index
+        self._note = note
+        self._absent_since: dict[Member, float] = {}
+
+    # Members
+
+    def seated(self, player: int) -> Member | None:
+        return next(
+            (each for each in self.members if each.role is Role.PLAYER and each.player == player), None
+        )
+
+    def watching(self) -> list[Member]:
+        return [member for member in self.members if member.role is Role.SPECTATOR]
+
+    def enrol(self, member: Member) -> None:
+        """Takes in a member, with a new seat if the player has none."""
+        self._index.add(member)
+        if member.retired:
+            self.retired.append(member)
+            return
+        self.members[member] = None
+        if member.role is Role.PLAYER:
+            if member.player not in self._state.seats:
+                self._room.seats.join(member.player, member.data)
+            member.seat = self._state.seats[member.player].number
+
+    def retire(self, member: Member, code: ErrorCode) -> None:
+        """The member may not resume, and is told why if it tries."""
+        if peer := self.members[member]:
+            self.disconnect(peer, code)
+        del self.members[member]
+        self._absent_since.pop(member, None)
+        self.retired.append(member)
+        self._index.retire(member, code)
+
+    def seat_vacated(self, player: int, reason: Reason) -> None:
+        self._note("left", player=player, reason=reason)
+        if member := self.seated(player):
+            self.retire(member, ErrorCode.KICKED if reason is Reason.KICKED else ErrorCode.RECONNECT_FAILED)
+
+    # Connections
+
+    @property
+    def peers(self) -> list[Peer]:
+        return [*self.players.values(), *self.spectators.values()]
+
+    def peer_of(self, connection: Connection) -> Peer | None:
+        return self.players.get(connection) or self.spectators.get(connection)
+
+    def connect(self, member: Member, keys: Keys, path: Path, join: Join) -> Connection:
+        if older := self.members[member]:
+            self.disconnect(older, None if member.holder == join.instance else ErrorCode.REPLACED)
+        channel, playing = self._channel, member.role is Role.PLAYER
+        connection = channel.connect(
+            keys, path, member.player if playing else None, join.records, join.rtt_ms
+        )
+        feed, peers = (channel.players, self.players) if playing else (channel.spectators, self.spectators)
+        peer = Peer(member, connection, feed, self._state.options.tick_rate)
+        self.members[member] = peers[connection] = peer
+        self._absent_since.pop(member, None)
+        if playing:
+            self._room.come_online(member.player, join.rtt_ms / 1000)
+        return connection
+
+    def disconnect(self, peer: Peer, code: ErrorCode | None = None) -> None:
+        """Closes a connection and, given a code, tells the client. The member may still resume."""
+        if code:
+            peer.connection.send_close(code.number, FAREWELLS[code])
+        peer.connection.close()
+        self.members[peer.member] = None
+        del (self.spectators if peer.watching else self.players)[peer.connection]
+
+    def drop(self, peers: list[Peer], code: ErrorCode | None = None) -> None:
+        """Closes connections that are silent or cannot be served. Their players go offline."""
+        for peer in peers:
+            self.disconnect(peer, code)
+        players = [peer.player for peer in peers if not peer.watching]
+        for player in players:
+            self._note("offline", player=player)
+        self._room.go_offline(players)
+
+    def leave(self, peer: Peer) -> None:
+        peer.connection.send_close(0, "")
+        self.disconnect(peer)
+        if self._state.ended:
+            self.retire(peer.member, ErrorCode.ROOM_CLOSED)
+        elif peer.watching:
+            self.retire(peer.member, ErrorCode.RECONNECT_FAILED)
+        else:
+            self._room.vacate(peer.player, Reason.LEFT)
+
+    def run_timers(self) -> None:
+        """Drops the connections that have gone silent, and the spectators who have not come back."""
+        clock, options, peers = self._room.clock, self._state.options, self.peers
+        if self._state.phase is Phase.LOADING:
+            # A game may not poll while it loads.
+            for peer in peers:
+                peer.connection.heard_at = clock
+        heard_by = clock - options.offline_after_s
+        if silent := [peer for peer in peers if peer.connection.heard_at < heard_by]:
+            self.drop(silent)
+        if len(self.members) > len(peers):
+            for member in [member for member in self.watching() if not self.members[member]]:
+                if clock - self._absent_since.setdefault(member, clock) >= options.grace_s:
+                    self.retire(member, ErrorCode.RECONNECT_FAILED)

@@ -1,0 +1,43 @@
+"""A member for as long as it is connected."""
+
+from collections.abc import Callable
+
+from relayd.core.datapath.interface import Connection, Feed
+from relayd.core.hosting.members import Member
+from relayd.core.path import Path
+from relayd.core.room.hashes import SpectatorHashes
+from relayd_protocol.codes import Role
+
+
+class Peer:
+    def __init__(self, member: Member, connection: Connection, feed: Feed, tick_rate: int) -> None:
+        self.member = member
+        self.player = member.player
+        self.connection = connection
+        self.feed = feed
+        self.miss_rate = 0.0
+        """The share of recent ticks that had no input of this player's."""
+        self.hashes = SpectatorHashes(member.player) if member.role is Role.SPECTATOR else None
+        self._tick_rate = tick_rate
+        self._probe: tuple[Path, bytes] | None = None
+        """A new path, and the token that would prove it."""
+
+    @property
+    def watching(self) -> bool:
+        return self.member.role is Role.SPECTATOR
+
+    @property
+    def records_behind(self) -> int:
+        """Records that the client lacks, beyond those that are simply on their way."""
+        in_flight = self.connection.rtt_ms * self._tick_rate // 1000 + 2
+        return max(0, self.feed.head - self.connection.acked - in_flight)
+
+    def move_to(self, path: Path, proof: bytes, random_bytes: Callable[[int], bytes]) -> bool:
+        """Moves once a token that was sent to the new path has come back from it. Until then, sends one."""
+        if self._probe == (path, proof):
+            self.connection.path, self._probe = path, None
+            return True
+        if not self._probe or self._probe[0] != path:
+            self._probe = path, random_bytes(8)
+        self.connection.send_probe(*self._probe)
+        return False

@@ -1,0 +1,169 @@
+"""All of a relay's rooms: opening, running and closing them."""
+
+from contextlib import suppress
+from functools import partial
+
+from relayd.core.context import Context
+from relayd.core.datapath.interface import DataPath, Unusual
+from relayd.core.hosting.hosted import HostedRoom
+from relayd.core.hosting.members import MemberIndex
+from relayd.core.hosting.repair import Repairs
+from relayd.core.hosting.timers import Timers
+from relayd.core.room.log import RoomLog
+from relayd.core.room.schedule import Slots
+from relayd_protocol.codes import EndReason, ErrorCode
+from relayd_protocol.errors import RelayError
+from relayd_protocol.events import Opened
+from relayd_protocol.model import Stats
+from relayd_protocol.options import Options
+from relayd_protocol.state import RoomState
+
+
+class Rooms:
+    def __init__(self, context: Context, data_path: DataPath) -> None:
+        self.by_match: dict[str, HostedRoom] = {}
+        """With those that have ended and linger."""
+        self.members = MemberIndex()
+        self.repairs = Repairs()
+        self.timers = Timers[HostedRoom]()
+        self.draining = False
+        self.changed: dict[str, None] = {}
+        """The ids of rooms that have changed since the directory was last told, oldest first."""
+        self._context = context
+        self._data_path = data_path
+        self._slots = Slots()
+        self._by_id: dict[str, HostedRoom] = {}
+
+    def get(self, room_id: str) -> HostedRoom | None:
+        """A room gives up its id as soon as it ends."""
+        hosted = self._by_id.get(room_id)
+        return hosted if hosted and not hosted.state.ended else None
+
+    def live(self) -> list[HostedRoom]:
+        return [hosted for hosted in self.by_match.values() if not hosted.state.ended]
+
+    def player_ticks(self) -> int:
+        """The load that has been promised, in player-ticks a second."""
+        return sum(hosted.player_ticks for hosted in self.live())
+
+    def connections(self) -> int:
+        memberships = (hosted.membership for hosted in self.by_match.values())
+        return sum(len(each.players) + len(each.spectators) for each in memberships)
+
+    # Opening
+
+    def check_capacity(self, player_ticks: int) -> None:
+        if self.player_ticks() + player_ticks > self._context.policy.max_player_ticks:
+            raise RelayError(ErrorCode.SERVER_FULL, "the relay is at its budget of player-ticks a second")
+
+    def open(self, room_id: str, options: Options, now: float) -> HostedRoom:
+        """Opens a room under an id that is free."""
+        context = self._context
+        if self.draining:
+            raise RelayError(ErrorCode.DRAINING, "the relay is draining, and opens no new rooms")
+        if len(self.by_match) >= context.policy.max_rooms:
+            raise RelayError(
+                ErrorCode.SERVER_FULL, f"the relay is at its limit of {context.policy.max_rooms} rooms"
+            )
+        self.check_capacity(options.max_players * options.tick_rate)
+        match_id = context.random_bytes(16).hex()
+        try:
+            journal = context.store.create(match_id, context.random_bytes(16))
+        except OSError as error:
+            context.monitor.count("journal_failures")
+            raise RelayError(
+                ErrorCode.SERVER_FULL, f"the relay cannot open a journal: {error.strerror}"
+            ) from None
+        log = RoomLog(RoomState(), journal)
+        log.emit(Opened(match_id, int(context.wall_clock() * 1000), room_id, options))
+        log.append()
+        hosted = self.host(log, Stats(), now)
+        hosted.save_members()
+        hosted.note("opened", game=options.game)
+        return hosted
+
+    def host(self, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
+        """Puts a new or a recovered log on the network."""
+        hosted = HostedRoom(
+            log,
+            stats,
+            now,
+            context=self._context,
+            data_path=self._data_path,
+            index=self.members,
+            slots=self._slots,
+        )
+        self.by_match[hosted.match_id] = hosted
+        log.on_change = partial(self.changed.setdefault, hosted.id)
+        log.on_change()
+        if not log.state.ended:
+            self._by_id[hosted.id] = hosted
+        self.timers.set(hosted, hosted.deadline())
+        return hosted
+
+    # Running
+
+    def wake(self, hosted: HostedRoom, now: float) -> None:
+        """Call it after anything that may have given the room work."""
+        self.timers.set(hosted, max(hosted.deadline(), now))
+
+    def receive(self, unusual: Unusual, now: float) -> None:
+        connection, new_path, items = unusual
+        # An earlier datagram of the same batch may have closed the connection, or the room.
+        hosted = self.by_match.get(connection.match_id)
+        if hosted and (peer := hosted.membership.peer_of(connection)):
+            try:
+                if items.gaps:
+                    self.repairs.request(hosted, peer, items.gaps, now)
+                hosted.receive(peer, new_path, items)
+                self.wake(hosted, now)
+            except Exception as error:
+                self._abort(hosted, error)
+
+    def run_next(self, now: float) -> float | None:
+        """Runs the room whose timer is first. After a tick, returns when it was due."""
+        wake_at, hosted = self.timers.pop()
+        try:
+            due = hosted.run_timers(now, now - wake_at)
+        except Exception as error:
+            self._abort(hosted, error)
+            return None
+        if hosted.finished:
+            self._remove(hosted)
+        else:
+            self.timers.set(hosted, hosted.deadline())
+        return due
+
+    # Closing
+
+    def withdraw(self, hosted: HostedRoom) -> None:
+        """Takes back a lobby that should not have opened. It has no result: its id may have another's."""
+        hosted.end_at_once(EndReason.CLOSED)
+        self._remove(hosted)
+
+    def shut_down(self) -> None:
+        for hosted in self.by_match.values():
+            self.timers.cancel(hosted)
+            try:
+                hosted.suspend()
+            except Exception as error:
+                self._context.monitor.fault(error, room=hosted.id, match=hosted.match_id)
+        self.by_match.clear()
+        self._by_id.clear()
+
+    def _abort(self, hosted: HostedRoom, error: Exception) -> None:
+        """A bug ends its own room, with as much of a result as can be had."""
+        self._context.monitor.fault(error, room=hosted.id, match=hosted.match_id)
+        with suppress(Exception):
+            hosted.end_at_once(EndReason.FAULT)
+        with suppress(Exception):
+            hosted.publish_result()
+        self._remove(hosted)
+
+    def _remove(self, hosted: HostedRoom) -> None:
+        hosted.close()
+        self.timers.cancel(hosted)
+        del self.by_match[hosted.match_id]
+        self.changed[hosted.id] = None
+        if self._by_id.get(hosted.id) is hosted:
+            del self._by_id[hosted.id]

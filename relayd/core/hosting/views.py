@@ -1,0 +1,48 @@
+"""Makes the frozen copies that a shell sees."""
+
+from collections import Counter
+
+from relayd.core.hosting.hosted import HostedRoom
+from relayd.core.hosting.peer import Peer
+from relayd.core.hosting.rooms import Rooms
+from relayd.core.statistics import ConnectionView, RoomView, SeatView, Statistics
+
+
+def statistics_of(rooms: Rooms, unsaved_files: int, directory_trouble: str) -> Statistics:
+    every = rooms.by_match.values()
+    return Statistics(
+        rooms=Counter(hosted.state.phase for hosted in every),
+        players=sum(len(hosted.membership.players) for hosted in every),
+        spectators=sum(len(hosted.membership.spectators) for hosted in every),
+        player_ticks=rooms.player_ticks(),
+        remembered_members=len(rooms.members.by_id),
+        unrecoverable_rooms=sum(hosted.room.log.journal.broken for hosted in rooms.live()),
+        unsaved_files=unsaved_files,
+        draining=rooms.draining,
+        directory_trouble=directory_trouble,
+    )
+
+
+def view_of(hosted: HostedRoom) -> RoomView:
+    state = hosted.state
+    connections = {peer.player: _connection_of(peer) for peer in hosted.membership.players.values()}
+    return RoomView(
+        id=hosted.id,
+        match_id=hosted.match_id,
+        options=hosted.options,
+        opened_at_ms=hosted.opened_at_ms,
+        phase=state.phase,
+        leader=state.leader,
+        seats=tuple(
+            SeatView(seat.player, seat.data, seat.online, seat.ready, connections.get(seat.player))
+            for seat in state.seats.values()
+        ),
+        spectators=len(hosted.membership.spectators),
+        desyncs=len(state.desyncs),
+        recoverable=not hosted.room.log.journal.broken,
+        stats=hosted.room.inputs.stats(),
+    )
+
+
+def _connection_of(peer: Peer) -> ConnectionView:
+    return ConnectionView(peer.connection.path, peer.connection.rtt_ms, peer.miss_rate, peer.records_behind)

@@ -1,0 +1,135 @@
+"""The one place that decides whether a client may sit, or watch. Each check raises, and changes nothing.
+
+The order is that of the spec's "What the relay checks".
+"""
+
+from collections.abc import Mapping
+
+from relayd.core.handshake.applicant import Applicant
+from relayd.core.hosting.hosted import HostedRoom
+from relayd.core.hosting.members import Member, farewell
+from relayd.core.hosting.rooms import Rooms
+from relayd.core.storage.spent import SpentTickets
+from relayd_protocol import limits
+from relayd_protocol.codes import ErrorCode, Intent, Method, Phase, Role
+from relayd_protocol.errors import RelayError, check_text, invalid
+from relayd_protocol.options import Options, settle_options
+from relayd_protocol.state import RoomState
+
+
+def ticket_spent() -> RelayError:
+    return RelayError(ErrorCode.AUTH_FAILED, "the ticket has been used already")
+
+
+def no_such_room() -> RelayError:
+    return RelayError(ErrorCode.ROOM_NOT_FOUND, "there is no such room")
+
+
+def check_resume(applicant: Applicant, member: Member, rooms: Rooms) -> HostedRoom:
+    """Returns the member's room."""
+    join = applicant.join
+    if member.retired:
+        raise farewell(member.retired)
+    if join.method is not Method.RESUME and join.instance != member.holder:
+        raise farewell(ErrorCode.REPLACED)
+    hosted = rooms.by_match[member.match_id]
+    if not hosted.room.log.continues(join.records, join.digest, join.checksum):
+        raise RelayError(ErrorCode.HISTORY_LOST, "the client holds records that the relay's log does not")
+    return hosted
+
+
+def check_request(applicant: Applicant, spent: SpentTickets) -> None:
+    """What can be told of a first join before its room is known."""
+    claims, join = applicant.claims, applicant.join
+    check_text("room", join.room, limits.ROOM_ID_BYTES)
+    if join.records:
+        raise invalid("a first join holds no records")
+    if claims:
+        if claims.jti in spent:
+            raise ticket_spent()
+        if claims.room and join.room not in ("", claims.room):
+            raise RelayError(ErrorCode.AUTH_FAILED, "the ticket is for another room")
+        spent.check_space()
+    if applicant.role is Role.SPECTATOR and not applicant.room:
+        raise invalid("a spectator must name a room")
+
+
+def check_quick_join(applicant: Applicant, ceilings: Mapping[str, float]) -> Options:
+    """Returns the options of the lobbies that it may be led to."""
+    options = settle_options(applicant.options, ceilings)
+    if options.private:
+        raise invalid("quick join finds public rooms only: name a private room, or create it")
+    if refusal := _reservation_refusal(options, applicant.player):
+        raise refusal
+    return options
+
+
+def check_opening(applicant: Applicant, ceilings: Mapping[str, float]) -> Options:
+    """Returns the options of the room that the applicant would open."""
+    if applicant.join.intent is Intent.JOIN or applicant.role is Role.SPECTATOR:
+        raise no_such_room()
+    options = settle_options(applicant.options, ceilings)
+    if applicant.room:
+        _check_privacy(applicant, options)
+    if refusal := _reservation_refusal(options, applicant.player):
+        raise refusal
+    return options
+
+
+def check_entering(applicant: Applicant, hosted: HostedRoom, rooms: Rooms) -> Member | None:
+    """For a room that exists. Returns the member whose place the applicant takes, if any."""
+    if applicant.join.intent is Intent.CREATE:
+        raise RelayError(ErrorCode.ROOM_EXISTS, "a room with this id exists already")
+    _check_privacy(applicant, hosted.options)
+    if (applicant.options.get("game") or "") != hosted.options.game:
+        raise RelayError(ErrorCode.GAME_MISMATCH, f"the room's game is {hosted.options.game!r}")
+    if applicant.role is Role.SPECTATOR:
+        return _check_watching(applicant, hosted, rooms)
+    if applicant.player in hosted.state.seats:
+        if not applicant.claims:
+            raise RelayError(
+                ErrorCode.SEAT_TAKEN, f"player {applicant.player} already has a seat in this room"
+            )
+        return hosted.membership.seated(applicant.player)
+    if refusal := seat_refusal(hosted.state, applicant.player):
+        raise refusal
+    return None
+
+
+def seat_refusal(state: RoomState, player: int) -> RelayError | None:
+    """Why this player cannot take a new seat, if there is a reason."""
+    options = state.options
+    if player in state.kicked:
+        return RelayError(ErrorCode.KICKED, f"player {player} was kicked from this room")
+    if refusal := _reservation_refusal(options, player):
+        return refusal
+    if len(state.seats) >= options.max_players:
+        return RelayError(ErrorCode.ROOM_FULL, f"all {options.max_players} of the room's seats are taken")
+    if state.phase is not Phase.LOBBY and not options.late_join:
+        return RelayError(ErrorCode.MATCH_STARTED, "the match has started, and the room has no late_join")
+    if state.joins >= limits.JOINS:
+        return RelayError(ErrorCode.ROOM_FULL, f"the room has given out its {limits.JOINS} seats")
+    return None
+
+
+def _check_watching(applicant: Applicant, hosted: HostedRoom, rooms: Rooms) -> Member | None:
+    if applicant.player in hosted.state.kicked:
+        raise farewell(ErrorCode.KICKED)
+    rooms.check_capacity(hosted.options.tick_rate)
+    watching, most = hosted.membership.watching(), hosted.options.max_spectators
+    if len(watching) < most:
+        return None
+    if absent := next((member for member in watching if not hosted.membership.members[member]), None):
+        return absent
+    raise RelayError(ErrorCode.ROOM_FULL, f"the room is at its max_spectators of {most}")
+
+
+def _check_privacy(applicant: Applicant, options: Options) -> None:
+    if options.private and applicant.claims and not applicant.claims.room:
+        raise RelayError(ErrorCode.AUTH_FAILED, "a private room needs a ticket that names it")
+
+
+def _reservation_refusal(options: Options, player: int) -> RelayError | None:
+    if options.players and player not in options.players:
+        return RelayError(ErrorCode.ROOM_FULL, "the room's seats are reserved for other players")
+    return None

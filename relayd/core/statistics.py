@@ -1,0 +1,68 @@
+"""What a shell may know of the relay: frozen copies, never the live objects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from relayd.core.path import Path
+from relayd_protocol.codes import Phase
+from relayd_protocol.model import Stats
+from relayd_protocol.options import Options
+
+
+@dataclass(frozen=True, slots=True)
+class Statistics:
+    rooms: Mapping[Phase, int]
+    """An ended room stays until its members have heard."""
+    players: int
+    spectators: int
+    """Both count those who are connected."""
+    player_ticks: int
+    """The load that has been promised, a second."""
+    remembered_members: int
+    """Those of every room, and those who have gone and would still be told why."""
+    unrecoverable_rooms: int
+    """Live rooms whose journal has failed."""
+    unsaved_files: int
+    draining: bool
+    directory_trouble: str
+    """Why the directory is of no use now, if there is a reason."""
+
+    @property
+    def live_rooms(self) -> int:
+        return sum(count for phase, count in self.rooms.items() if phase is not Phase.ENDED)
+
+    @property
+    def connections(self) -> int:
+        return self.players + self.spectators
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionView:
+    path: Path
+    rtt_ms: int
+    miss_rate: float
+    records_behind: int
+
+
+@dataclass(frozen=True, slots=True)
+class SeatView:
+    player: int
+    data: str
+    online: bool
+    ready: bool
+    connection: ConnectionView | None
+
+
+@dataclass(frozen=True, slots=True)
+class RoomView:
+    id: str
+    match_id: str
+    options: Options
+    opened_at_ms: int
+    phase: Phase
+    leader: int | None
+    seats: tuple[SeatView, ...]
+    spectators: int
+    desyncs: int
+    recoverable: bool
+    stats: Stats

@@ -1,0 +1,124 @@
+"""Prometheus metrics. Nothing here runs until a scrape, which reads counts that the relay keeps anyway."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from relayd.daemon.monitoring.histogram import DURATION_BOUNDS_S, LATENESS_BOUNDS_S
+from relayd.daemon.node import PROBLEMS, Node
+from relayd_protocol.codes import Phase, Role
+
+
+class Series(NamedTuple):
+    help: str
+    label: str = ""
+    always: Sequence[str] = ("",)
+    """Label values that show from the start, as zero: an alert cannot see a series' first step."""
+
+
+COUNTERS = {
+    "joins": Series("First joins: ok, redirected, or the error code.", "outcome", ["ok"]),
+    "resumes": Series("Resumes: ok, or the error code.", "outcome", ["ok"]),
+    "inputs": Series("Inputs, without copies.", "verdict", ["accepted", "late", "future", "duplicate"]),
+    "requests": Series("Players' requests and pieces of commands: ok, or the error code.", "outcome", ["ok"]),
+    "drops": Series("Datagrams, or parts of them, that the relay read and dropped.", "reason", ["garbage"]),
+    "kernel_drops": Series("Datagrams that the kernel dropped because the relay did not read them in time."),
+    "datagrams": Series("UDP datagrams.", "direction", ["in", "out"]),
+    "bytes": Series("Bytes of UDP payload.", "direction", ["in", "out"]),
+    "send_failures": Series("Datagrams that the kernel refused to send."),
+    "address_changes": Series("Connections that moved to a new address."),
+    "matches": Series("Rooms that ended.", "reason", ["reported", "fault"]),
+    "desyncs": Series("Disagreements between players' state hashes."),
+    "stalls": Series("Times that a room's clock was moved on because the process had stood still."),
+    "recoveries": Series("Rooms found at start-up.", "outcome", ["recovered", "history_lost"]),
+    "journal_failures": Series("Journals that could not be opened or written."),
+    "pruned_files": Series("Finished journals and results deleted for their age or total size."),
+    "result_posts": Series("Attempts to post a result.", "outcome", ["accepted", "failed"]),
+    "directory_calls": Series("Calls to the directory.", "outcome", ["ok", "failed"]),
+    "rooms_superseded": Series("Lobbies given up because another node held their id."),
+    "reloads": Series("Reloads of the secrets.", "outcome", ["ok", "failed"]),
+    "log_lines_dropped": Series("Log lines not written.", "reason", ["rate", "backlog", "write_failed"]),
+    "faults": Series("Bugs that were contained. The log has each one's traceback."),
+}
+GAUGES = {
+    "connections": Series("Connected clients.", "role", list(Role)),
+    "rooms": Series("Rooms. An ended one stays until its members have heard.", "phase", list(Phase)),
+    "player_ticks": Series("Player-ticks a second promised to the live rooms."),
+    "max_player_ticks": Series("The admission budget."),
+    "unrecoverable_rooms": Series("Live rooms whose journal has failed, and which a restart would end."),
+    "result_backlog": Series("Results that the backend has yet to accept."),
+    "directory_up": Series("0 while the directory is down, slow or refilling."),
+    "problems": Series("1 for each reason why the node is not ready.", "problem", PROBLEMS),
+}
+HISTOGRAMS = {
+    "tick_lateness_seconds": Series("From when a room's tick was due until its last datagram had left."),
+    "tick_duration_seconds": Series("The work of one room's tick, sending included."),
+}
+_PROCESS = ProcessCollector(namespace="relayd", registry=None)
+
+
+def scrape(node: Node) -> Iterator[bytes]:
+    """The text of one metric at a time, so that ticks can run in between."""
+    for family in _families(node):
+        yield generate_latest(_Alone(family))
+
+
+class _Alone(NamedTuple):
+    family: Metric
+
+    def collect(self) -> list[Metric]:
+        return [self.family]
+
+
+def _families(node: Node) -> Iterator[Metric]:
+    ticks = node.ticks
+    yield _histogram("tick_lateness_seconds", LATENESS_BOUNDS_S, ticks.lateness, ticks.lateness_sum_s)
+    yield _histogram("tick_duration_seconds", DURATION_BOUNDS_S, ticks.duration, ticks.duration_sum_s)
+    counts = _counts(node)
+    for name, series in COUNTERS.items():
+        yield _family(CounterMetricFamily, name, series, counts.get(name, {}))
+    for name, values in _levels(node):
+        yield _family(GaugeMetricFamily, name, GAUGES[name], values)
+    yield from _PROCESS.collect()
+
+
+def _counts(node: Node) -> dict[str, dict[str, int]]:
+    totals = node.sockets.totals
+    counts = {
+        "kernel_drops": {"": node.sockets.kernel_drops()},
+        "send_failures": {"": totals["send_failures"]},
+        "datagrams": {"in": totals["datagrams_in"], "out": totals["datagrams_out"]},
+        "bytes": {"in": totals["bytes_in"], "out": totals["bytes_out"]},
+    }
+    for (name, label), count in dict(node.logger.counts).items():
+        counts.setdefault(name, {})[label] = count
+    return counts
+
+
+def _levels(node: Node) -> Iterator[tuple[str, Mapping[str, int]]]:
+    statistics = node.relay.statistics()
+    yield "connections", {Role.PLAYER: statistics.players, Role.SPECTATOR: statistics.spectators}
+    yield "rooms", {str(phase): count for phase, count in statistics.rooms.items()}
+    yield "player_ticks", {"": statistics.player_ticks}
+    yield "max_player_ticks", {"": node.policy.max_player_ticks}
+    yield "unrecoverable_rooms", {"": statistics.unrecoverable_rooms}
+    yield "result_backlog", {"": node.result_backlog}
+    yield "directory_up", {"": not statistics.directory_trouble}
+    yield "problems", dict.fromkeys(node.problems(), 1)
+
+
+def _family(
+    kind: type[CounterMetricFamily | GaugeMetricFamily], name: str, series: Series, values: Mapping[str, int]
+) -> Metric:
+    family = kind(f"relayd_{name}", series.help, labels=[series.label] if series.label else [])
+    for label, value in (dict.fromkeys(series.always, 0) | dict(values)).items():
+        family.add_metric([str(label)], value)
+    return family
+
+
+def _histogram(name: str, bounds_s: Sequence[float], counts: list[int], sum_s: float) -> Metric:
+    buckets = list(zip([*map(str, bounds_s), "+Inf"], accumulate(counts), strict=True))
+    return HistogramMetricFamily(f"relayd_{name}", HISTOGRAMS[name].help, buckets, sum_s)

@@ -1,0 +1,1 @@
+"""The settings, and how flags, variables and the file become one configuration."""

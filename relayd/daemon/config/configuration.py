@@ -1,0 +1,173 @@
+"""Gathers the settings from flags, variables and a file, and remembers where each came from."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+from relayd.daemon.config.settings import CEILING, FILE, FOLDER, NAME, SETTINGS, Setting, Settings
+from relayd.secret_file import SecretFileError, read_secret
+from relayd_protocol.address import join_address, split_address
+from relayd_protocol.errors import UsageError
+
+CONFIG_VARIABLE = "RELAYD_CONFIG"
+_CREDENTIALS = {
+    "secret_file": "relayd_secret*",
+    "results_secret_file": "relayd_results-secret*",
+    "admin_token_file": "relayd_admin-token",
+}
+"""The names that `LoadCredential=relayd:FOLDER` gives to the folder's files."""
+
+Flags = Mapping[str, Sequence[str]]
+"""By key, what was typed after each use of the flag."""
+_Given = tuple[str, Sequence[str], str]
+"""A key, its values as text, and their origin."""
+
+
+class ConfigError(Exception):
+    """Names the setting, where it came from and the cause. It never holds a secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Secrets:
+    tickets: tuple[str, ...] = field(repr=False)
+    results: tuple[str, ...] = field(repr=False)
+    admin_token: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Configuration:
+    settings: Settings
+    origins: Mapping[str, str]
+    flags: Flags = field(repr=False)
+    file: Path | None
+
+    def error(self, key: str, cause: object) -> ConfigError:
+        return _error(key, self.origins.get(key, "the default"), cause)
+
+    def read_secrets(self) -> Secrets:
+        settings = self.settings
+        if settings.open and settings.secret_file:
+            other = self.origins["secret_file"]
+            raise self.error("open", f"open mode takes no tickets, yet secret_file is set (from {other})")
+        token = self._read("admin_token_file", filter(None, [settings.admin_token_file]))
+        if token and not (token[0].isascii() and token[0].isprintable()):
+            raise self.error("admin_token_file", "the token must be one line of ASCII, to fit an HTTP header")
+        return Secrets(
+            self._read("secret_file", settings.secret_file),
+            self._read("results_secret_file", settings.results_secret_file),
+            token[0] if token else None,
+        )
+
+    def _read(self, key: str, paths: Iterable[Path]) -> tuple[str, ...]:
+        try:
+            return tuple(map(read_secret, paths))
+        except SecretFileError as error:
+            raise self.error(key, error) from None
+
+    def check_exposure(self, addresses: Iterable[str]) -> None:
+        """Open mode must be asked for, unless only this machine can reach the relay."""
+        for address in addresses:
+            if not (self.settings.secret_file or self.settings.open or _is_loopback(address)):
+                raise ConfigError(
+                    f"{address} is not a loopback address, so anyone could join as anyone: "
+                    "require tickets with --secret-file, or accept that with --open"
+                )
+
+    def advertised(self, listener: str) -> str:
+        """Where players reach the node whose first listener this is."""
+        host, port = split_address(self.settings.advertise or listener)
+        address = join_address(host, port or split_address(listener)[1])
+        with suppress(ValueError):
+            if self.settings.directory and ip_address(host).is_unspecified:
+                remedy = "set advertise to this node's public address"
+                raise self.error("advertise", f"other nodes cannot send clients to {address}: {remedy}")
+        return address
+
+
+def configure(flags: Flags, file: Path | None) -> Configuration:
+    """Every value is checked, even one that a later source overrides."""
+    values: dict[str, Any] = {"state_dir": FOLDER.parse(str(SETTINGS["state_dir"].default))}
+    origins = {}
+    from_flags = ((key, texts, SETTINGS[key].flag) for key, texts in flags.items() if texts)
+    for key, texts, origin in (*_from_systemd(), *_from_file(file), *_from_variables(), *from_flags):
+        values[key], origins[key] = _parse(SETTINGS[key], texts, origin), origin
+    return Configuration(Settings(**values), origins, flags, file)
+
+
+def _parse(setting: Setting, texts: Sequence[str], origin: str) -> Any:
+    try:
+        parsed = tuple(setting.kind.parse(text.strip()) for text in texts)
+    except ValueError as error:
+        raise _error(setting.key, origin, error.message if isinstance(error, UsageError) else error) from None
+    if setting.kind in (FILE, FOLDER) and not all(text.strip() and "\0" not in text for text in texts):
+        raise _error(setting.key, origin, "must be a path")
+    return parsed if setting.repeats else parsed[-1]
+
+
+def _from_systemd() -> Iterator[_Given]:
+    if state := os.environ.get("STATE_DIRECTORY"):
+        yield "state_dir", [state], "STATE_DIRECTORY"
+    if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
+        for key, pattern in _CREDENTIALS.items():
+            if paths := sorted(map(str, Path(folder).glob(pattern))):
+                yield key, paths, "CREDENTIALS_DIRECTORY"
+
+
+def _from_file(file: Path | None) -> Iterator[_Given]:
+    if not file:
+        return
+    try:
+        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"cannot read {file}: {error.strerror}") from None
+    except UnicodeError:
+        raise ConfigError(f"{file} is not UTF-8 text") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{file} is not valid TOML: {error}") from None
+    for key, value in table.items():
+        if not (setting := SETTINGS.get(key)):
+            nearest = difflib.get_close_matches(key.lower(), SETTINGS, n=1, cutoff=0)[0]
+            raise _error(repr(key), str(file), f"there is no such setting; the nearest is {nearest}")
+        if setting.kind is CEILING and isinstance(value, dict):
+            value = [f"{name}={number}" for name, number in value.items()]
+        items = value if setting.repeats and isinstance(value, list) else [value]
+        if any(isinstance(item, list | dict) for item in items):
+            raise _error(key, str(file), f"must be {'a list of values' if setting.repeats else 'one value'}")
+        if setting.kind in (FILE, FOLDER, NAME) and not all(isinstance(item, str) for item in items):
+            raise _error(key, str(file), "must be text, in quotes")
+        if not items and setting.default:
+            raise _error(key, str(file), "must not be empty")
+        if setting.kind in (FILE, FOLDER):
+            items = [item and file.parent / FILE.parse(item.strip()) for item in items]
+        yield key, list(map(str, items)), str(file)
+
+
+def _from_variables() -> Iterator[_Given]:
+    known = {setting.variable: setting for setting in SETTINGS.values()}
+    for name, text in os.environ.items():
+        if not name.startswith("RELAYD_") or not text:
+            continue
+        if setting := known.get(name):
+            yield setting.key, text.split(",") if setting.repeats else [text], name
+        # Only a near miss is an error: container platforms set names such as RELAYD_PORT by themselves.
+        elif nearest := difflib.get_close_matches(name.removeprefix("RELAYD_").lower(), SETTINGS, 1, 0.8):
+            cause = f"there is no such setting; the nearest is {SETTINGS[nearest[0]].variable}"
+            raise _error(name, "the environment", cause)
+
+
+def _error(key: str, origin: str, cause: object) -> ConfigError:
+    return ConfigError(f"{key} (from {origin}): {cause}")
+
+
+def _is_loopback(address: str) -> bool:
+    host = split_address(address)[0]
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

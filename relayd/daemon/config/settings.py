@@ -1,0 +1,201 @@
+"""The one definition of every setting. Flags, variables, TOML keys and docs/settings.md all come from it."""
+# ruff: noqa: RUF009 - `_setting` is `field` by another name
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from relayd.core.policy import Policy
+from relayd.daemon.directory.url import read_url
+from relayd_protocol.address import join_address, split_address
+from relayd_protocol.options import TYPES, Count, Seconds, check_options
+
+_POLICY = Policy()
+_BOUNDED_OPTIONS = [name for name, (_, kind) in TYPES.items() if isinstance(kind, Count | Seconds)]
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """How a value is written. `parse` raises ValueError with a sentence."""
+
+    metavar: str
+    parse: Callable[[str], Any]
+
+
+def _number(convert: Callable[[str], float], low: float, high: float = 1e9) -> Kind:
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if low <= (number := convert(text)) <= high:
+                return number
+        noun = "a whole number" if convert is int else "a number"
+        raise ValueError(f"must be {noun} from {low:g} to {high:,.0f}, not {text!r}")
+
+    return Kind("N", parse)
+
+
+def _choice(*choices: str) -> Kind:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(f"must be one of {', '.join(choices)}, not {text!r}")
+        return text.lower()
+
+    return Kind("|".join(choices), parse)
+
+
+def _http_url(text: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and text.isprintable():
+            return text
+    # A malformed URL is not echoed: there is no telling where its password is.
+    raise ValueError("must be an http:// or https:// URL")
+
+
+def _directory_url(text: str) -> str:
+    read_url(text)
+    return text
+
+
+def _switch(text: str) -> bool:
+    if text.lower() not in ("true", "yes", "on", "1", "false", "no", "off", "0"):
+        raise ValueError(f"must be true or false, not {text!r}")
+    return text.lower() in ("true", "yes", "on", "1")
+
+
+def _ceiling(text: str) -> tuple[str, float]:
+    name, _, number = (part.strip() for part in text.partition("="))
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", number):
+        raise ValueError(f"must be OPTION=NUMBER, not {text!r}")
+    if name in TYPES and name not in _BOUNDED_OPTIONS:
+        raise ValueError(f"{name} is not a number, so it has no ceiling")
+    return name, check_options({name: float(number) if "." in number else int(number)})[name]
+
+
+ADDRESS = Kind("HOST:PORT", lambda text: join_address(*split_address(text)))
+FILE = Kind("FILE", lambda text: Path(os.path.expanduser(text)))
+FOLDER = Kind("DIR", FILE.parse)
+NAME = Kind("NAME", str)
+SWITCH = Kind("", _switch)
+CEILING = Kind("OPTION=N", _ceiling)
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    key: str
+    default: Any
+    kind: Kind
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.key.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "RELAYD_" + self.key.upper()
+
+    @property
+    def repeats(self) -> bool:
+        return isinstance(self.default, tuple)
+
+
+def _setting(default: Any, kind: Kind, help: str) -> Any:
+    return field(default=default, metadata={"kind": kind, "help": help})
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Settings:
+    listen: tuple[str, ...] = _setting(
+        ("127.0.0.1:7777",),
+        ADDRESS,
+        "Where to serve UDP. Port 0 picks a free one. Sockets passed by systemd take its place.",
+    )
+    admin: str = _setting("127.0.0.1:7778", ADDRESS, "Where to serve health, metrics and the admin API.")
+    state_dir: Path = _setting(
+        Path("~/.local/state/relayd"),
+        FOLDER,
+        "Holds journals, results and what a restart needs. Under systemd, the default is StateDirectory.",
+    )
+    secret_file: tuple[Path, ...] = _setting(
+        (), FILE, "Holds a secret that signs tickets, of 32 characters or more. Give two during a rotation."
+    )
+    open: bool = _setting(False, SWITCH, "Take players without tickets, even on a public address.")
+    admin_token_file: Path | None = _setting(
+        None,
+        FILE,
+        "Holds the admin API's token. Without it, one is made: admin-token in the state directory.",
+    )
+    audience: str = _setting("", NAME, "The name that a ticket's aud claim, if it has one, must hold.")
+    region: str = _setting("", NAME, "The name that a ticket's region claim, if it has one, must match.")
+
+    results_url: str | None = _setting(None, Kind("URL", _http_url), "Where to post each match's result.")
+    results_secret_file: tuple[Path, ...] = _setting(
+        (), FILE, "Holds a secret that signs results. Without it, the ticket secrets sign them."
+    )
+
+    directory: str | None = _setting(
+        None, Kind("URL", _directory_url), "The Valkey or Redis server that several nodes share."
+    )
+    advertise: str | None = _setting(
+        None,
+        ADDRESS,
+        "Where players reach this node; by default, the first listener. Port 0 stands for that listener's.",
+    )
+
+    max_player_ticks: int = _setting(
+        _POLICY.max_player_ticks,
+        _number(int, 1),
+        "The admission budget: seats and spectators times tick rate, over all rooms.",
+    )
+    max_rooms: int = _setting(_POLICY.max_rooms, _number(int, 1), "The most rooms at a time.")
+    option_ceiling: tuple[tuple[str, float], ...] = _setting(
+        (), CEILING, "The most that a room may ask for in a numeric option, such as tick_rate=60."
+    )
+    handshakes_per_s: float = _setting(
+        _POLICY.handshakes_per_s, _number(float, 0.01), "Handshakes a second from one address or IPv6 /64."
+    )
+    handshake_burst: int = _setting(
+        _POLICY.handshake_burst, _number(int, 1), "Handshakes that one address may make at once."
+    )
+    datagrams_per_s: int = _setting(
+        _POLICY.datagrams_per_s, _number(int, 1), "Datagrams a second from one connection."
+    )
+
+    drain_deadline_s: float = _setting(
+        3600, _number(float, 0), "How long a drain waits for matches to end, before it saves them and exits."
+    )
+    drain_on_sigterm: bool = _setting(False, SWITCH, "Drain on SIGTERM. A second SIGTERM stops at once.")
+    journal_max_age_days: float = _setting(
+        14, _number(float, 0), "Finished journals and results older than this are deleted."
+    )
+    journal_max_total_mb: float = _setting(
+        10_000, _number(float, 0), "Past this total, the oldest finished journals are deleted."
+    )
+
+    log_format: str = _setting("text", _choice("text", "json"), "How log lines are written to stderr.")
+    log_level: str = _setting("info", _choice("info", "warning", "error"), "The least level that is logged.")
+
+
+SETTINGS = {each.name: Setting(each.name, each.default, **each.metadata) for each in fields(Settings)}
+
+
+def hide_url(url: str) -> str:
+    """The URL without its credentials and its query."""
+    place, mark, _ = url.partition("?")
+    return re.sub(r"(?<=//).*@", "***@", place) + (mark and "?***")
+
+
+def shown(setting: Setting, value: Any) -> Any:
+    """A value as JSON and TOML have it, safe to print."""
+    if setting.kind is CEILING:
+        return [f"{name}={number:g}" for name, number in value]
+    if setting.repeats:
+        return list(map(str, value))
+    if value and setting.kind.metavar == "URL":
+        return hide_url(value)
+    return str(value) if isinstance(value, Path) else value

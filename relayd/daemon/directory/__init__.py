@@ -1,0 +1,1 @@
+"""Reaches the fleet's directory in Valkey or Redis."""

@@ -1,0 +1,1 @@
+"""Log lines, and the timing of ticks."""

@@ -1,0 +1,1 @@
+"""The life of the process: starting, signals, systemd and stopping."""

@@ -1,0 +1,183 @@
+"""The life of the process: start, run every task beside the tick loop, obey signals, and stop."""
+
+import gc
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Callable
+from importlib.metadata import version
+from subprocess import CalledProcessError
+
+import trio
+
+from relayd.daemon.admin.routes import admin_app
+from relayd.daemon.admin.server import AdminServer
+from relayd.daemon.config.configuration import ConfigError, Configuration, configure
+from relayd.daemon.config.settings import FILE, SETTINGS
+from relayd.daemon.monitoring.logger import Logger
+from relayd.daemon.node import Node
+from relayd.daemon.process.startup import NodeTask, open_node, results_task
+from relayd.daemon.process.systemd import Notifier
+from relayd.daemon.state import pruning
+from relayd.secret_file import SecretFileError
+from relayd_protocol.address import join_address
+from relayd_protocol.errors import UsageError
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_CHECK_EVERY_S = 0.5
+_DRAINED_S = 1.5
+"""A drained node stays this long, for the last result to reach the outbox and be counted."""
+_STOP_S = 5
+_PRUNE_EVERY_S = 60
+
+
+def serve(configuration: Configuration, on_ready: Callable[[dict[str, object]], None]) -> None:
+    """Returns once the relay has stopped in good order. Raises ConfigError if it cannot start."""
+    # Held back until the service listens, and ignored once it is saving the rooms.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    logger, notifier = Logger(configuration.settings.log_format, configuration.settings.log_level), Notifier()
+    try:
+        post_results = results_task(configuration)
+        node, listener = open_node(configuration, logger, notifier.feed_watchdog)
+        failure = trio.run(_Service(configuration, node, listener, notifier).run, post_results, on_ready)
+        node.relay.shut_down()
+        node.sockets.send(node.relay.outgoing)
+        node.disk.close()
+        if failure:
+            raise failure
+        logger.log("info", "stopped")
+    finally:
+        logger.close()
+
+
+class _Service:
+    def __init__(
+        self, configuration: Configuration, node: Node, listener: socket.socket, notifier: Notifier
+    ) -> None:
+        self._configuration = configuration
+        self._node = node
+        self._logger = node.logger
+        self._notifier = notifier
+        self._admin = join_address(*listener.getsockname()[:2])
+        server = AdminServer(admin_app(node), listener, node.logger)
+        self._tasks = (node.loop.run, server.run, self._watch, self._prune)
+
+    async def run(
+        self, post_results: NodeTask | None, on_ready: Callable[[dict[str, object]], None]
+    ) -> ConfigError | None:
+        """Returns when it is time to save the rooms; with the reason, if the start has failed."""
+        node, supervised = self._node, self._notifier.supervised
+        with trio.open_signal_receiver(*_SIGNALS) as signals:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
+            async with trio.open_nursery() as nursery:
+                self._running = nursery.cancel_scope
+                nursery.start_soon(self._obey, signals)
+                for task in self._tasks:
+                    nursery.start_soon(task)
+                if post_results:
+                    nursery.start_soon(post_results, node)
+                try:
+                    await nursery.start(node.directory.run, node.relay, node.loop.wake, supervised)
+                except UsageError as error:
+                    self._stop()
+                    return self._configuration.error("directory", error.message)
+                # What start-up made lives for good, so the collector need never walk it.
+                gc.freeze()
+                self._announce(on_ready)
+        return None
+
+    def _stop(self) -> None:
+        self._notifier.send("STOPPING=1", "STATUS=saving the rooms")
+        self._logger.log("info", "stopping", rooms=self._node.relay.statistics().live_rooms)
+        self._running.cancel()
+
+    def _announce(self, on_ready: Callable[[dict[str, object]], None]) -> None:
+        node = self._node
+        places: dict[str, object] = {"listen": node.sockets.addresses, "admin": self._admin}
+        self._logger.log(
+            "info",
+            "started",
+            version=version("relayd"),
+            **places,
+            mode="tickets" if node.policy.secrets else "open",
+            state_dir=str(node.disk.root),
+            max_rooms=node.policy.max_rooms,
+        )
+        self._notifier.send("READY=1", self._status(node.problems()))
+        on_ready(places)
+
+    async def _obey(self, signals: AsyncIterator[int]) -> None:
+        node, may_drain = self._node, self._node.settings.drain_on_sigterm
+        async for number in signals:
+            if number == signal.SIGHUP:
+                await self._reload()
+            elif number == signal.SIGTERM and may_drain:
+                may_drain = False
+                node.set_draining(True)
+                patience_us = int((node.settings.drain_deadline_s + _STOP_S) * 1e6)
+                self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={patience_us}")
+            else:
+                self._stop()
+
+    async def _reload(self) -> None:
+        """Takes all of the new secrets, or none."""
+        node, old = self._node, self._configuration
+        try:
+            new = await trio.to_thread.run_sync(configure, old.flags, old.file, abandon_on_cancel=True)
+            secrets = await trio.to_thread.run_sync(new.read_secrets, abandon_on_cancel=True)
+            if node.policy.secrets and not secrets.tickets:
+                raise new.error("secret_file", "no secret is left, and a reload never turns tickets off")
+            node.use_secrets(secrets)
+        except (ConfigError, SecretFileError, OSError) as error:
+            self._logger.count("reloads", "failed")
+            self._logger.log("error", "reload_failed", cause=str(error))
+            return
+        self._logger.count("reloads", "ok")
+        self._logger.log("info", "reloaded", secrets=len(secrets.tickets))
+        changed = [key for key in SETTINGS if getattr(new.settings, key) != getattr(old.settings, key)]
+        if waiting := [key for key in changed if SETTINGS[key].kind is not FILE]:
+            self._logger.log("warning", "restart_needed", settings=waiting)
+
+    async def _watch(self) -> None:
+        """Reports changes of health, and ends a drain."""
+        node, known, said = self._node, dict[str, str](), ""
+        busy_at = trio.current_time()
+        while True:
+            await trio.sleep(_CHECK_EVERY_S)
+            self._logger.tidy()
+            problems = node.problems()
+            for name in problems.keys() - known.keys():
+                self._logger.log("warning", "problem", problem=name, cause=problems[name])
+            for name in known.keys() - problems.keys():
+                self._logger.log("info", "problem_over", problem=name)
+            known = problems
+            if (status := self._status(problems)) != said:
+                self._notifier.send(said := status)
+            now = node.relay.statistics()
+            if not now.draining or now.live_rooms or now.connections or node.result_backlog:
+                busy_at = trio.current_time()
+            if node.drain_left_s() == 0 or trio.current_time() - busy_at > _DRAINED_S:
+                self._stop()
+
+    async def _prune(self) -> None:
+        settings = self._node.settings
+        max_age_s, max_bytes = settings.journal_max_age_days * 86400, int(settings.journal_max_total_mb * 1e6)
+        command = sys.executable, "-I", pruning.__file__, settings.state_dir, str(max_age_s), str(max_bytes)
+        while True:
+            try:
+                done = await trio.run_process(command, capture_stdout=True, capture_stderr=True)
+                files, size_bytes = map(int, done.stdout.split())
+            except (OSError, CalledProcessError, ValueError) as error:
+                self._logger.log("warning", "prune_failed", cause=str(error))
+            else:
+                if files:
+                    self._logger.count("pruned_files", amount=files)
+                    self._logger.log("info", "pruned", files=files, size_bytes=size_bytes)
+            await trio.sleep(_PRUNE_EVERY_S)
+
+    def _status(self, problems: dict[str, str]) -> str:
+        statistics = self._node.relay.statistics()
+        load = f"STATUS=rooms: {statistics.live_rooms}, connections: {statistics.connections}"
+        return "; ".join([load, *problems.values()])

@@ -1,0 +1,51 @@
+"""systemd's two protocols: sockets that it passes in, and notifications that it listens for."""
+
+import os
+import socket
+from contextlib import suppress
+
+from relayd.daemon.config.configuration import ConfigError
+
+_FIRST_FD = 3
+
+
+def passed_sockets() -> list[socket.socket]:
+    if os.environ.get("LISTEN_PID") != str(os.getpid()):
+        return []
+    sockets = []
+    for fd in range(_FIRST_FD, _FIRST_FD + int(os.environ.get("LISTEN_FDS", 0))):
+        with suppress(OSError):
+            sock = socket.socket(fileno=fd)
+            if sock.type == socket.SOCK_DGRAM and sock.family in (socket.AF_INET, socket.AF_INET6):
+                sockets.append(sock)
+                continue
+        raise ConfigError(f"descriptor {fd} from systemd is not a UDP socket: use ListenDatagram=PORT")
+    return sockets
+
+
+class Notifier:
+    """Does nothing outside systemd, and never blocks."""
+
+    def __init__(self) -> None:
+        address = os.environ.get("NOTIFY_SOCKET", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
+        watched = os.environ.get("WATCHDOG_PID", str(os.getpid())) == str(os.getpid())
+        timeout_s = int(os.environ.get("WATCHDOG_USEC", 0)) / 1e6 if watched else 0
+        self._feed_every_s = timeout_s / 4
+        self._feed_at = 0 if timeout_s else float("inf")
+
+    @property
+    def supervised(self) -> bool:
+        return bool(self._address)
+
+    def send(self, *assignments: str) -> None:
+        if self._address:
+            with suppress(OSError):
+                self._socket.sendto("\n".join(assignments).encode(), self._address)
+
+    def feed_watchdog(self, now: float) -> None:
+        """For the tick loop alone to call: a process whose ticks have stopped is not alive."""
+        if now >= self._feed_at:
+            self._feed_at = now + self._feed_every_s
+            self.send("WATCHDOG=1")
