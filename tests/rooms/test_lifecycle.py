@@ -15,6 +15,7 @@ from tests.rooms.support import (
     join,
     notices,
     refusals,
+    room_inside,
     start_match,
 )
 from tests.support import seat_players
@@ -205,14 +206,14 @@ def test_a_room_with_nobody_online_is_dissolved(net, empty_timeout_s):
 
 @pytest.mark.parametrize("going", ["leave", "close"])
 def test_nothing_is_left_of_a_room_once_all_have_gone(net, going):
-    rooms = net.relay.core.rooms
     players = start_match(net, empty_timeout_s=5)
-    room = weakref.ref(rooms.get("room"))
+    room = weakref.ref(room_inside(net, "room"))
     for player in players:
         getattr(player, going)()
     net.run(seconds=170)
     gc.collect()
-    assert not (room() or rooms.connections or rooms.members.by_id)
+    statistics = net.relay.core.statistics()
+    assert not (room() or statistics.connections or statistics.remembered_members)
 
 
 def test_an_ended_room_gives_up_its_id_at_once(net):

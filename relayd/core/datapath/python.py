@@ -88,10 +88,10 @@ class DataPath:
             window.newest = sequence
         elif not window.accept(sequence):
             raise _Dropped("replayed")
-        if not connection.credit:
-            if now < connection.refill_at:
-                raise _Dropped("rate_limited")
+        if now >= connection.refill_at:
             connection.credit, connection.refill_at = self._policy.datagrams_per_s, now + 1
+        if not connection.credit:
+            raise _Dropped("rate_limited")
         connection.credit -= 1
         if acked > connection.feed.head and acked > connection.acked:
             raise _Dropped("bad_ack")
