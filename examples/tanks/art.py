@@ -6,6 +6,7 @@ from random import Random
 import pygame
 from pygame import Color, Rect, Surface, draw, transform
 
+from examples.tanks.fonts import can_draw, font_for
 from examples.tanks.world import MAP, SPAWNS, TILE
 
 Rgb = tuple[int, int, int]
@@ -31,16 +32,16 @@ def _clear(width: int, height: int) -> Surface:
     return Surface((width, height), pygame.SRCALPHA)
 
 
-@cache
-def _font(size: int) -> pygame.Font:
-    return pygame.Font(None, size)
-
-
 @lru_cache(512)
-def text(words: str, size: int, colour: Rgb) -> Surface:
+def text(words: str, size: int, colour: Rgb, most_width: int = 1000) -> Surface:
+    """Text that is too wide is drawn smaller. Letters that no font has are drawn as escapes."""
     # Other players choose some of these words, and pygame raises for a NUL or for text with no width.
-    font, words = _font(size * 4), words.replace("\0", "")
-    return transform.smoothscale_by(font.render(words if font.size(words)[0] else "?", True, colour), 1 / 4)
+    words = words.replace("\0", "")
+    if not can_draw(words):
+        words = words.encode("ascii", "backslashreplace").decode()
+    font = font_for(words, size * 4)
+    large = font.render(words if font.size(words)[0] else "?", True, colour)
+    return transform.smoothscale_by(large, min(1 / 4, most_width / large.get_width()))
 
 
 @lru_cache(256)

@@ -31,6 +31,7 @@ class Game:
         self.names: dict[int, str] = {}
         self.desync: Desync | None = None
         self.on_step: Callable[[World], None] = lambda _: None
+        self.can_draw: Callable[[str], bool] = lambda _: True
         self._rules = rules
 
     def turn(self, client: Client) -> None:
@@ -64,10 +65,11 @@ class Game:
         self.on_step(self.world)
 
     def name(self, player: int) -> str:
-        return self.names.get(player, f"Player {player}")
+        name = self.names.get(player)
+        return name if name and self.can_draw(name) else f"Player {player}"
 
     def _name(self, player: int, name: str) -> None:
-        """The first stands: the one that a backend vouches for, or else the command sent in the lobby."""
+        """Keeps a player's first name: the one in their ticket, or else their command in the lobby."""
         if name := "".join(filter(str.isprintable, name)).strip()[:NAME_LETTERS]:
             self.names.setdefault(player, name)
 

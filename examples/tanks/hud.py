@@ -22,7 +22,7 @@ def draw(screen: Surface, arena: Surface, game: Game, status: Status) -> None:
     screen.blit(arena, _ARENA_AT)
     _write(screen, status.keys, 19, GREY, center=(_FIELD.centerx, _FIELD.bottom + 34))
     _write(screen, "TANKS", 44, WHITE, topleft=_SIDE.topleft)
-    _write(screen, status.title[:24], 20, GREY, topleft=(_SIDE.left, _SIDE.top + 34))
+    _write(screen, status.title[:24], 20, GREY, _SIDE.width, topleft=(_SIDE.left, _SIDE.top + 34))
     if game.world:
         minutes, seconds = divmod(-(-game.world.ticks_left // TICK_RATE), 60)
         _write(screen, f"{minutes}:{seconds:02}", 44, FAIR, topright=_SIDE.topright)
@@ -34,8 +34,16 @@ def draw(screen: Surface, arena: Surface, game: Game, status: Status) -> None:
         _banner(screen, *status.banner, [] if game.world else status.cards)
 
 
-def _write(screen: Surface, words: str, size: int, colour: Rgb, **place: tuple[int, int]) -> Rect:
-    image = art.text(words, size, colour)
+def _write(
+    screen: Surface,
+    words: str,
+    size: int,
+    colour: Rgb,
+    most_width: int = _FIELD.width,
+    /,
+    **place: tuple[int, int],
+) -> Rect:
+    image = art.text(words, size, colour, most_width)
     return screen.blit(image, image.get_rect(**place))
 
 
@@ -52,9 +60,9 @@ def _card(screen: Surface, box: Rect, card: Card | None, colour: Rgb) -> None:
     away = card.note in ("offline", "left")
     screen.blit(art.panel(*box.size, mix(CARD, colour, 0.08 * card.own), colour if card.own else EDGE), box)
     _portrait(screen, GREY if away else colour, 58, (box.left + 33, box.centery + 4))
-    name = _write(screen, card.name, 24, GREY if away else WHITE, topleft=(box.left + 64, box.top + 16))
+    name = _write(screen, card.name, 24, GREY if away else WHITE, 112, midleft=(box.left + 64, box.top + 24))
     if card.leads:
-        screen.blit(art.crown(), (name.right + 7, name.top + 1))
+        screen.blit(art.crown(), (name.right + 7, box.top + 17))
     line = box.left + 64, box.top + 43
     if card.link and not away:
         _signal(screen, card.link, line)
@@ -107,5 +115,5 @@ def _banner(screen: Surface, headline: str, line: str, lobby: list[Card]) -> Non
     for index, (card, colour) in enumerate(zip(lobby, TEAMS, strict=False)):
         x = box.centerx + 144 * index - 72 * (len(lobby) - 1)
         _portrait(screen, GREY if card.note == "offline" else colour, 120, (x, box.top + 154))
-        _write(screen, card.name, 24, WHITE, center=(x, box.top + 216))
+        _write(screen, card.name, 24, WHITE, 136, center=(x, box.top + 216))
         _write(screen, card.note, 20, _NOTES.get(card.note, GREY), center=(x, box.top + 240))

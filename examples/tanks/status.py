@@ -37,8 +37,10 @@ def of_client(game: Game, client: Client) -> Status:
     watching = client.role == "spectator"
     me = None if watching else client.player
     title = f"{'Watching' if watching else 'Room'} {client.room or ''}"
-    keys = "Esc leave" if watching else "Arrows or WASD drive   ·   Space fire   ·   P pause   ·   Esc leave"
-    status = Status(title, keys, stats=client.stats(), frames_behind=client.frames_behind)
+    leads = me is not None and me == client.leader
+    keys = [] if watching else ["Arrows or WASD drive", "Space fire"]
+    keys += ["P pause", "Esc leave"] if leads else ["Esc leave"]
+    status = Status(title, "   ·   ".join(keys), stats=client.stats(), frames_behind=client.frames_behind)
     roster = {entry.player: entry for entry in client.roster}
     if game.world:
         status.cards = _match_cards(game, game.world, roster, me)
@@ -49,7 +51,7 @@ def of_client(game: Game, client: Client) -> Status:
             status.cards.append(
                 Card(game.name(player), player == client.leader, note, None, entry, player == me)
             )
-    status.banner = status.banner or _banner(client, me in roster and not roster[me].ready)
+    status.banner = status.banner or _banner(game, client, leads, me in roster and not roster[me].ready)
     return status
 
 
@@ -76,11 +78,12 @@ def _outcome(game: Game, world: World) -> tuple[str, str] | None:
     return f"{winners[0]} wins" if len(winners) == 1 else "A draw", "Press Esc to leave"
 
 
-def _banner(client: Client, unready: bool) -> tuple[str, str] | None:
+def _banner(game: Game, client: Client, leads: bool, unready: bool) -> tuple[str, str] | None:
+    leader = "the leader" if client.leader is None else game.name(client.leader)
     banners = {
         "connecting": ("Connecting", "Waiting for the relay"),
         "lobby": ("Lobby", "Press Enter when you are ready" if unready else "Waiting for the others"),
-        "paused": ("Paused", "The leader presses P to go on"),
+        "paused": ("Paused", "Press P to go on" if leads else f"Waiting for {leader} to go on"),
         "resuming": ("Reconnecting", "Your seat is being held"),
         "ended": ("The match has ended", "Press Esc to leave"),
     }

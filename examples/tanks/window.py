@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pygame
 
-from examples.tanks import hud, status
+from examples.tanks import fonts, hud, status
 from examples.tanks.game import Game
 from examples.tanks.scene import Scene
 from examples.tanks.world import FIRE, TICK_RATE, TURN
@@ -20,6 +20,7 @@ class Window:
         self._game = game
         self._scene = Scene()
         game.on_step = self._scene.observe
+        game.can_draw = fonts.can_draw
         self._screen = pygame.display.set_mode(hud.SIZE, pygame.SCALED | pygame.RESIZABLE)
         self._clock = pygame.Clock()
 

@@ -97,6 +97,20 @@ def test_the_screen_shows_the_lobby_the_leader_and_who_is_offline(net):
     assert status.of_client(idle, third).cards[2].link.rtt_ms == pytest.approx(20, abs=17)
 
 
+def test_only_the_leader_is_told_to_press_p(net):
+    games = [Bot(), Bot(), Game()]
+    clients = seat(net, games[:2], 3000)
+    clients.append(
+        net.connect(room="tanks", role="spectator", options={"game": "tanks/1"}, loop=games[2].turn)
+    )
+    net.run(2)
+    clients[0].pause()
+    net.run(1)
+    shown = [status.of_client(game, client) for game, client in zip(games, clients, strict=True)]
+    assert [each.banner[1] for each in shown] == ["Press P to go on", *["Waiting for Bot 1 to go on"] * 2]
+    assert ["P pause" in each.keys for each in shown] == [True, False, False]
+
+
 def test_the_last_player_left_wins(net):
     stayer = Bot()
     first, second = seat(net, [stayer, Bot()], 3000)

@@ -3,17 +3,19 @@
 import subprocess
 import sys
 
+import matplotlib
 import pygame
 import pytest
 from click.testing import CliRunner
 
-from examples.tanks import hud
+from examples.tanks import art, hud
 from examples.tanks.__main__ import main
-from examples.tanks.art import TEAMS
+from examples.tanks.art import TEAMS, WHITE
 from examples.tanks.bot import Bot
 from examples.tanks.game import room_options
 from relayd import Client, Journal
-from tests.support import ROOT, run_cli
+from relayd.bots.tickets import fresh_ticket
+from tests.support import ROOT, SECRET
 
 pytestmark = pytest.mark.filterwarnings("ignore:no fast renderer")
 MOST_PICTURES = 3000
@@ -95,16 +97,44 @@ def test_a_crashed_player_rejoins_with_the_same_command_and_a_spectator_watches(
     assert not list(tmp_path.glob("config/*/*.token"))
 
 
-def test_a_ticket_joins_and_any_name_or_room_can_be_drawn(run, start_relay, secret_file):
+@pytest.fixture
+def system_fonts(monkeypatch, tmp_path):
+    """Stands in for the machine's: one that cannot be opened, and one that has Georgian and no Chinese."""
+    files = {
+        "asans": str(tmp_path / "missing.ttf"),
+        "dejavusans": f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf",
+    }
+    monkeypatch.setattr(pygame.font, "get_fonts", lambda: list(files))
+    monkeypatch.setattr(pygame.font, "match_font", files.get)
+    pygame.font.init()
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("ნინო", "ნინო"), ("王小明", "Player 7"), ("\N{VARIATION SELECTOR-16}",) * 2],
+    ids=["a font has it", "no font has it", "invisible"],
+)
+def test_a_ticket_joins_and_any_name_or_room_is_drawn(
+    run, start_relay, secret_file, system_fonts, name, shown
+):
     relay = start_relay("--secret-file", secret_file)
-    ticket = run_cli("ticket", "--secret-file", secret_file, "--player", 7, "--room", "戦車").stdout.strip()
-    invisible = "\N{VARIATION SELECTOR-16}"
+    ticket = fresh_ticket(SECRET, 7, room="戦車")
 
     def person(game, status):
         return pygame.K_ESCAPE if game.names else None
 
-    _, status, _ = run(person, "join", relay.address, "--ticket", ticket, "--name", invisible)
-    assert (status.title, status.cards[0].name) == ("Room 戦車", invisible)
+    _, status, _ = run(person, "join", relay.address, "--ticket", ticket, "--name", name)
+    assert (status.title, status.cards[0].name) == ("Room 戦車", shown)
+
+
+@pytest.mark.parametrize("pair", [("ნინო", "ლუკა"), ("戦車", "坦克")])
+def test_two_texts_are_never_drawn_as_the_same_boxes(system_fonts, pair):
+    first, second = (pygame.image.tobytes(art.text(words, 24, WHITE), "RGBA") for words in pair)
+    assert first != second
+
+
+def test_a_wide_name_is_drawn_within_its_place(system_fonts):
+    assert art.text("W" * 10, 24, WHITE, 112).get_width() <= 112 < art.text("W" * 10, 24, WHITE).get_width()
 
 
 def test_without_pygame_the_game_says_what_to_install():
