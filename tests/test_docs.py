@@ -2,7 +2,7 @@
 
 A page's `python` blocks run in order, as one script, in a folder that holds `secret` and `match.rlog`.
 If the script names 127.0.0.1:7777 or :7778, a real relay stands in; it needs tickets if the script names
-"secret". Each `text output` block must appear in what the script prints. A `python fragment` must compile.
+"secret". Each `text output` block must appear in what the script prints. No Python is left unrun.
 """
 
 import os
@@ -17,9 +17,12 @@ from relayd.testing import Simulator
 from tests.support import ROOT, seat_players
 
 FENCE = re.compile(r"^```([^\n]*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()
-]
+ALL_PAGES = sorted(
+    page
+    for page in (*ROOT.glob("*.md"), *(page for top in ROOT.glob("[a-z]*/") for page in top.rglob("*.md")))
+    if "node_modules" not in page.parts
+)
+PAGES = [page for page in ALL_PAGES if "```python" in page.read_text()]
 
 
 def blocks(page, label):
@@ -41,8 +44,6 @@ def journal():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, secret_file, start_relay, journal):
-    for fragment in blocks(page, "python fragment"):
-        compile(fragment, page.name, "exec")
     script = "\n".join(blocks(page, "python"))
     if re.search(r"127\.0\.0\.1:777[78]", script):
         relay = start_relay(*(("--secret-file", secret_file) if '"secret"' in script else ()))
@@ -59,6 +60,12 @@ def test_examples_run(page, tmp_path, secret_file, start_relay, journal):
         assert output in done.stdout
 
 
+def test_all_python_is_in_blocks_that_run():
+    for page in ALL_PAGES:
+        labels = re.findall(r"(?im)^[ >]*(?:```|~~~) *py.*", page.read_text())
+        assert labels == ["```python"] * len(blocks(page, "python")), page
+
+
 def prose(page):
     return FENCE.sub("", page.read_text())
 
@@ -70,11 +77,9 @@ def anchors(page):
 
 
 def test_every_relative_link_leads_somewhere():
-    pages = [*ROOT.glob("*.md"), *(page for top in ROOT.glob("[a-z]*/") for page in top.rglob("*.md"))]
     links = [
         (page, path, anchor)
-        for page in pages
-        if "node_modules" not in page.parts
+        for page in ALL_PAGES
         for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", prose(page))
     ]
     broken = []
