@@ -23,7 +23,7 @@ from tests.support import play_until, run_cli
 
 FILES = Path(__file__).parent / "release-1"
 EXPECTED = json.loads((FILES / "expected.json").read_text())
-FINISHED, LIVE = EXPECTED["finished"], EXPECTED["live"]
+FINISHED, LIVE = EXPECTED["finished"], EXPECTED["state"]
 
 
 @pytest.fixture

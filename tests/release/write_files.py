@@ -120,6 +120,7 @@ def live_rooms(scene):
     scene.play(first, 290)
     waiting = scene.join(5, "lobby")
     assert scene.relay.stop() == 0
+    scene.until(lambda: first.state == "resuming")  # by then it has the last frames
     return {
         "stopped_at": int(time.time()),
         "match_id": first.match.id,
@@ -145,7 +146,7 @@ def main(folder):
             Path(scratch), "--secret-file", str(folder / "secret"), "--results-url", url
         ) as relay:
             scene = Scene(relay)
-            expected = {"finished": finished_match(scene), "live": live_rooms(scene)}
+            expected = {"finished": finished_match(scene), "state": live_rooms(scene)}
         shutil.copytree(relay.state_dir, folder / "state")
         (folder / "relayd.toml").write_text(SETTINGS)
         check = (sys.executable, "-m", "relayd", "check-config", "--json", "--config", folder / "relayd.toml")
