@@ -54,7 +54,8 @@ def listen_at_relay(net):
         packets.append((net.now, 40_000 + int(address[0].rpartition("-")[2]), up, data))
 
     def arrive(datagram, *rest):
-        note(datagram[0], datagram[1][0], True)
+        data, (_, *address) = datagram
+        note(data, address, True)
         deliver(datagram, *rest)
 
     net.relay.deliver = arrive
