@@ -1,4 +1,4 @@
-"""`relayd.Journal`: a match's log as a replay."""
+"""`relayd.Journal`: reads a match's frames, hashes and result from its journal."""
 
 import io
 import os
@@ -53,14 +53,14 @@ class _Stream:
 
 
 class Journal:
-    """Reads all that is whole in a journal, finished or not, and checks both chains as it goes."""
+    """Reads a journal, finished or not, and checks the digest and the events checksum as it goes."""
 
     def __init__(self, stream: BinaryIO) -> None:
         """Takes over a seekable binary stream."""
         self._stream = stream
         with as_journal_errors():
             self.reader = JournalReader(_Stream(stream))
-            """The records and checkpoints beneath the frames."""
+            """Gives the records and checkpoints that the frames are made from."""
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> Self:
@@ -100,7 +100,7 @@ class Journal:
         yield from filter(None, play(playback, map(split_record, self.reader.records(offset))))
 
     def hashes(self) -> Iterator[StateHash]:
-        """The agreed state hashes and every other one, as written: the verdict on a tick can come late."""
+        """The agreed state hashes and those that differ, in the order written, which may not be by tick."""
         with as_journal_errors():
             for kind, body, _ in read_entries(self.reader.file):
                 if kind in HASH_LAYOUTS:
@@ -108,7 +108,7 @@ class Journal:
 
 
 def play(playback: Playback, records: Iterable[tuple[int, bytes]]) -> Iterator[Frame | None]:
-    """Each record's frame, if it has one. At a bad record, JournalError tells the frames before it."""
+    """Yields each record's frame, or None. At a bad record, raises JournalError with the first bad tick."""
     tick = playback.state.tick
     try:
         for record in records:
@@ -125,6 +125,7 @@ def find_match(records: Iterable[tuple[int, bytes]]) -> Match | None:
 
 @contextmanager
 def as_journal_errors() -> Iterator[None]:
+    """Raises a DecodeError from within as a JournalError."""
     try:
         yield
     except DecodeError as error:

@@ -28,7 +28,7 @@ TICKET = click.option("--ticket", help="For a relay that needs one. It names the
 
 
 @click.group(invoke_without_command=True)
-@click.option("--bots", type=click.IntRange(1, 3), default=1, show_default=True)
+@click.option("--bots", type=click.IntRange(1, 3), default=1, show_default=True, help="How many opponents.")
 @click.option("--bad-link", is_flag=True, help="Play over 100 ms with jitter and 5% loss.")
 @click.option("--record", type=click.Path(dir_okay=False, path_type=Path), help="Keep the journal here.")
 @SECONDS
@@ -65,7 +65,7 @@ def main(bots: int, bad_link: bool, record: Path | None, seconds: int) -> None:
 @main.command()
 @click.argument("address")
 @click.option("--player", type=int, help="A number that nobody else in the room has.")
-@click.option("--name", default="")
+@click.option("--name", default="", help="Shown to the other players.")
 @ROOM
 @TICKET
 @SECONDS

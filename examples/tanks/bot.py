@@ -1,4 +1,4 @@
-"""An opponent. Only its inputs reach the others, so it is free to think in floats."""
+"""An opponent. Only its inputs reach the others, so it may use floats."""
 
 import math
 from collections import deque
@@ -36,7 +36,7 @@ class Bot(Game):
         distance = math.hypot(foe.x - me.x, foe.y - me.y)
         in_sight = distance < _RANGE and _can_see(me, foe)
         x, y = (foe.x, foe.y) if in_sight else _waypoint(me, foe)
-        # The turns that are on their way will happen too. Without them it would overshoot by its latency.
+        # Count the turns that are sent and not yet in a frame, or it would overshoot by its latency.
         heading = me.heading + sum(sent.move_x for _, sent in client.pending_inputs())
         weave = 14 * math.sin(world.tick / 11 + me.player)
         off = round(math.degrees(math.atan2(y - me.y, x - me.x)) + weave - heading + 180) % 360 - 180

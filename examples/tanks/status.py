@@ -41,15 +41,15 @@ def of_client(game: Game, client: Client) -> Status:
     keys = [] if watching else ["Arrows or WASD drive", "Space fire"]
     keys += ["P pause", "Esc leave"] if leads else ["Esc leave"]
     status = Status(title, "   ·   ".join(keys), stats=client.stats(), frames_behind=client.frames_behind)
-    roster = {entry.player: entry for entry in client.roster}
+    roster = {each.player: each for each in client.roster}
     if game.world:
         status.cards = _match_cards(game, game.world, roster, me)
         status.banner = _outcome(game, game.world)
     else:
-        for player, entry in roster.items():
-            note = "offline" if not entry.online else "ready" if entry.ready else "not ready"
+        for player, each in roster.items():
+            note = "offline" if not each.online else "ready" if each.ready else "not ready"
             status.cards.append(
-                Card(game.name(player), player == client.leader, note, None, entry, player == me)
+                Card(game.name(player), player == client.leader, note, None, each, player == me)
             )
     status.banner = status.banner or _banner(game, client, leads, me in roster and not roster[me].ready)
     return status

@@ -136,7 +136,7 @@ class World:
         # A tank whose input missed the tick is absent here, and keeps the controls that it had.
         for each in frame.inputs:
             tank = self.tanks[each.player]
-            # The relay does not read inputs, so the rules must hold a cheat to what the keys can do.
+            # The relay does not read inputs, so the rules clamp them to what the keys can do.
             tank.turn, tank.throttle = max(-TURN, min(each.move_x, TURN)), max(-1, min(each.move_y, 1))
             tank.action = each.action
         for tank in self.tanks.values():

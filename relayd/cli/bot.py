@@ -17,7 +17,7 @@ from relayd_protocol.model import Frame
 from relayd_protocol.options import check_options
 
 QUICK_OFFLINE = {"offline_after_s": 1}
-"""Lets a short match show a drop."""
+"""Room options under which a player goes offline soon enough for a short match to show it."""
 
 
 @click.command("bot")
@@ -68,14 +68,14 @@ def play_and_report(
     clients: Mapping[int, Client], ticks: int, *, drop: bool, as_json: bool, show_every: int = 0
 ) -> None:
     """Exits 1 unless every bot ends with the same digest."""
-    frames_told = 0
+    frames_shown = 0
     events: list[dict[str, Any]] = []
 
-    def tell(frame: Frame) -> None:
-        nonlocal frames_told
-        if frame.tick < frames_told:
+    def show(frame: Frame) -> None:
+        nonlocal frames_shown
+        if frame.tick < frames_shown:
             return  # another bot had it first
-        frames_told += 1
+        frames_shown += 1
         events.extend({"tick": frame.tick, "kind": each.kind, "player": each.player} for each in frame.events)
         lines = [f"player {event.player}: {event.kind}" for event in frame.events]
         if show_every and frame.tick % show_every == 0:
@@ -85,7 +85,7 @@ def play_and_report(
             echo(f"tick {frame.tick:4}  {line}")
 
     bots = {
-        player: Bot(client, ticks, ticks // 4 if drop else None, tell) for player, client in clients.items()
+        player: Bot(client, ticks, ticks // 4 if drop else None, show) for player, client in clients.items()
     }
     trio.run(play_together, bots.values())
     first, ok = next(iter(bots.values())), agree(bots.values())
@@ -94,7 +94,7 @@ def play_and_report(
         match = first.client.match
         summary = {"ok": ok, "frames": first.frames, "digest": f"{first.digest:08x}"}
         echo_json(summary | {"match_id": match and match.id, "players": rows, "events": events})
-    elif frames_told:
+    elif frames_shown:
         echo("\nplayer  frames  digest    round trip  missed inputs  resumes")
         for row in rows:
             echo("{player:6}  {frames:6}  {digest}  {rtt_ms:7} ms  {missed:13}  {resumes:7}".format(**row))

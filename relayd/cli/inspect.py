@@ -12,7 +12,7 @@ import click
 
 from relayd.cli.common import BadInput, echo_lines, json_option
 from relayd.cli.reading import FILE, naming_errors, opened, progress
-from relayd.inspection import excerpts, report, summary
+from relayd.inspection import excerpts, json_output, text_output
 from relayd.inspection.capture import Capture
 from relayd.inspection.datagram import ForeignDatagram, describe, describe_packets, unwrap
 from relayd.inspection.hexdump import parse_hex
@@ -114,23 +114,23 @@ def _datagram(text: str, as_json: bool) -> Iterator[str]:
         fields = describe(unwrap(data))
     except DecodeError as error:
         raise (BadInput if isinstance(error, ForeignDatagram) else click.ClickException)(str(error)) from None
-    yield from [json.dumps(fields)] if as_json else report.field_lines(fields)
+    yield from [json.dumps(fields)] if as_json else text_output.field_lines(fields)
 
 
 def _commands(recording: Recording, view: _View) -> Iterator[str]:
     ticks = view.ticks
     commands = (each for each in excerpts.commands(recording) if (each.tick or 0) in ticks)
     if view.as_json:
-        return (json.dumps({"tick": tick} | summary.command_json(command)) for tick, command in commands)
-    return report.command_lines(commands)
+        return (json.dumps({"tick": tick} | json_output.command_json(command)) for tick, command in commands)
+    return text_output.command_lines(commands)
 
 
 def _reports(recording: Recording, view: _View) -> Iterator[str]:
     survey = recording.survey()
     if view.as_json:
-        yield from (json.dumps(summary.report_json(seat)) for seat in survey.seats)
+        yield from (json.dumps(json_output.report_json(seat)) for seat in survey.seats)
     else:
-        yield from report.report_lines(survey.seats)
+        yield from text_output.report_lines(survey.seats)
     survey.raise_damage()
 
 
@@ -138,8 +138,8 @@ def _hashes(recording: Recording, view: _View) -> Iterator[str]:
     ticks = view.ticks
     hashes = (each for each in recording.hashes_by_tick() if each.tick in ticks)
     if view.as_json:
-        return (json.dumps(summary.hash_json(each)) for each in hashes)
-    return report.hash_lines(hashes)
+        return (json.dumps(json_output.hash_json(each)) for each in hashes)
+    return text_output.hash_lines(hashes)
 
 
 def _desyncs(recording: Recording, view: _View) -> Iterator[str]:
@@ -148,9 +148,9 @@ def _desyncs(recording: Recording, view: _View) -> Iterator[str]:
     for desync in desyncs:
         ticks = excerpts.around_desync(recording, desync)
         if view.as_json:
-            yield json.dumps(summary.desync_json(desync, ticks))
+            yield json.dumps(json_output.desync_json(desync, ticks))
         else:
-            yield from report.desync_lines(desync, ticks)
+            yield from text_output.desync_lines(desync, ticks)
     survey.raise_damage()
     if not desyncs and not view.as_json:
         yield "No desync is recorded in these ticks." if view.ranged else "No desync is recorded."
@@ -163,15 +163,15 @@ def _ticks(recording: Recording, view: _View) -> Iterator[str]:
     ticks = view.ticks
     frames = islice(recording.frames(ticks.start), min(ticks.stop - ticks.start, sys.maxsize))
     if view.as_json:
-        return (json.dumps(summary.frame_json(frame)) for frame in frames)
-    return report.frame_lines(frames)
+        return (json.dumps(json_output.frame_json(frame)) for frame in frames)
+    return text_output.frame_lines(frames)
 
 
 def _journal(stream: BinaryIO, view: _View) -> Iterator[str]:
     journal = JournalRecording(stream)
     with progress(stream):
         survey = journal.survey()
-    yield from [json.dumps(summary.survey_json(survey))] if view.as_json else _overview(journal, survey)
+    yield from [json.dumps(json_output.survey_json(survey))] if view.as_json else _overview(journal, survey)
     survey.raise_damage()
 
 
@@ -183,10 +183,10 @@ def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:
         survey = recording.survey() if recording else None
     damage = traffic.damage or (survey and survey.damage)
     if view.as_json:
-        verdict = {"ok": not damage, "error": damage, "match": survey and summary.survey_json(survey)}
-        yield json.dumps(summary.traffic_json(traffic) | verdict)
+        verdict = {"ok": not damage, "error": damage, "match": survey and json_output.survey_json(survey)}
+        yield json.dumps(json_output.traffic_json(traffic) | verdict)
     else:
-        yield from report.traffic_lines(traffic)
+        yield from text_output.traffic_lines(traffic)
         if recording and survey:
             yield ""
             yield from _overview(recording, survey)
@@ -195,9 +195,9 @@ def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:
 
 
 def _overview(recording: Recording, survey: Survey) -> Iterator[str]:
-    yield from report.survey_lines(survey)
+    yield from text_output.survey_lines(survey)
     if survey.frames:
         yield ""
-        yield from report.frame_lines(islice(recording.frames(), min(survey.frames, _PREVIEW_TICKS)))
+        yield from text_output.frame_lines(islice(recording.frames(), min(survey.frames, _PREVIEW_TICKS)))
     if survey.frames > _PREVIEW_TICKS:
         yield f"... up to tick {survey.frames - 1}. Choose ticks with --from and --to."

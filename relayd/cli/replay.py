@@ -13,11 +13,11 @@ import click
 
 from relayd.cli.common import address, echo_lines, json_option, printable, secret
 from relayd.cli.reading import FILE, opened, progress
+from relayd.inspection.json_output import outcome_json
 from relayd.inspection.live import FASTEST_TICK_RATE, LiveReplay
 from relayd.inspection.recording import open_recording
-from relayd.inspection.report import outcome_lines, step_line
 from relayd.inspection.rerun import Committed, Judged, Outcome, Rerun
-from relayd.inspection.summary import outcome_json
+from relayd.inspection.text_output import outcome_lines, step_line
 
 
 @click.command("replay")

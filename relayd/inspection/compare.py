@@ -20,7 +20,7 @@ def compare_starts(a: Match | None, b: Match | None) -> Difference | None:
 
 
 def setup_differences(a: Match | None, b: Match | None) -> list[str]:
-    """What tells two matches apart even when everyone played the same."""
+    """The names of what differs in how two matches started: seed, seats, leader or options."""
     if not a or not b:
         return []
     names = [name for name in ("seed", "seats", "leader") if getattr(a, name) != getattr(b, name)]

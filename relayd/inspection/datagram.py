@@ -48,7 +48,7 @@ def describe(payload: bytes) -> dict[str, Any]:
 
 
 def describe_packets(packets: Iterable[Packet]) -> Iterator[dict[str, Any]]:
-    """Those that are relayd's. One that cannot be decoded has an `error` in place of its fields."""
+    """Describes each relayd datagram. One that cannot be decoded has an `error` in place of its fields."""
     for number, time_s, (source, target, payload, whole) in packets:
         if kind := kind_of(payload):
             head = {
@@ -75,7 +75,7 @@ def _why_foreign(payload: bytes) -> str:
 
 
 def _check_items(kind: DatagramKind, payload: bytes, fields: dict[str, Any]) -> None:
-    """construct ends a list silently at an item that it cannot parse."""
+    """Raises DecodeError if an item was dropped: construct ends a list silently at one it cannot parse."""
     if kind is DatagramKind.UP:
         start = datagrams.UP.size + fields["input_size"] * fields["input_count"]
     elif kind is DatagramKind.DOWN:

@@ -23,13 +23,13 @@ from relayd_protocol.tickets import mint_ticket
 
 FASTEST_TICK_RATE = 120
 _WINDOW_S = 2
-"""Inputs are known in advance, so they go this early and are repeated: neither loss nor lag costs one."""
+"""Inputs are known in advance, so they are sent this early and repeated, and none misses its tick."""
 _RESEND_S = 0.15
 _STEP_S = 0.005
-_PATIENCE_S = 30
+_TIMEOUT_S = 30
 
 
-class _Puppet(Driver):
+class _ReplayClient(Driver):
     """A client that sends the recorded inputs, and none of its own."""
 
     def __init__(
@@ -86,7 +86,7 @@ class LiveReplay:
         self._recording, self._address, self._secret = recording, address, secret
         self._room = opened.room if room is None or room == opened.match_id else room
         self._tick_rate = max(1, round(min(opened.options.tick_rate * speed, FASTEST_TICK_RATE)))
-        self._puppets: dict[int, _Puppet] = {}
+        self._clients: dict[int, _ReplayClient] = {}
         self._ahead: deque[Frame] = deque()
         """The recorded frames that the live room's window is open for."""
         self._send_at = 0.0
@@ -104,8 +104,8 @@ class LiveReplay:
         finally:
             self._leave()
 
-    def _seat_all(self) -> _Puppet:
-        """Whoever had a seat at any time has one throughout, and sends only the inputs that were recorded."""
+    def _seat_all(self) -> _ReplayClient:
+        """Seats every player who ever had a seat, for the whole replay, and returns the leader."""
         survey = self.outcome.survey
         first, *others = survey.attendance.seated
         options: dict[str, object] = {
@@ -113,29 +113,29 @@ class LiveReplay:
             "tick_rate": self._tick_rate,
             "window": _WINDOW_S * self._tick_rate,
             "extra_bytes": survey.state.options.extra_bytes,
-            "load_timeout_s": _PATIENCE_S,
+            "load_timeout_s": _TIMEOUT_S,
         }
-        leader = self._puppets[first] = _Puppet(self._address, self._room, first, options, self._secret)
+        leader = self._clients[first] = _ReplayClient(self._address, self._room, first, options, self._secret)
         self._pump_until(lambda: leader.replica.seat)
         for player in others:
-            self._puppets[player] = _Puppet(self._address, self._room, player, None, self._secret)
-        self._pump_until(lambda: all(each.replica.state.started for each in self._puppets.values()))
+            self._clients[player] = _ReplayClient(self._address, self._room, player, None, self._secret)
+        self._pump_until(lambda: all(each.replica.state.started for each in self._clients.values()))
         if match := leader.replica.playback.match:
             self.outcome.live_match_id = match.id
         return leader
 
-    def _play(self, leader: _Puppet) -> Iterator[Committed]:
+    def _play(self, leader: _ReplayClient) -> Iterator[Committed]:
         frames, live, outcome = self._recording.frames(), leader.replica.frames, self.outcome
         ahead = self._ahead
         ahead.extend(islice(frames, _WINDOW_S * self._tick_rate))
-        for puppet in self._puppets.values():
-            puppet.replica.send(Request.LOADED)
+        for client in self._clients.values():
+            client.replica.send(Request.LOADED)
         while ahead:
             self._pump_until(lambda: live)
             played, recorded = live.popleft(), ahead.popleft()
             ahead.extend(islice(frames, 1))
             for command in recorded.commands:
-                if sender := self._puppets.get(command.player):
+                if sender := self._clients.get(command.player):
                     sender.replica.send(Request.COMMAND, command.data)
             if played.digest != recorded.digest:
                 outcome.fail("the live frame has other inputs", played.tick)
@@ -144,10 +144,10 @@ class LiveReplay:
             )
             yield Committed(played.tick, len(played.inputs), played.digest, recorded.digest)
 
-    def _end(self, first: _Puppet) -> None:
-        state, puppets = first.replica.state, self._puppets
-        self._pump_until(lambda: not any(each.replica.messages for each in puppets.values()))
-        puppets.get(state.leader or 0, first).replica.send(Request.END)
+    def _end(self, first: _ReplayClient) -> None:
+        state, clients = first.replica.state, self._clients
+        self._pump_until(lambda: not any(each.replica.messages for each in clients.values()))
+        clients.get(state.leader or 0, first).replica.send(Request.END)
         self._pump_until(lambda: state.ended)
         if ended := state.ended:
             self.outcome.stats = replace(
@@ -155,23 +155,23 @@ class LiveReplay:
             )
 
     def _pump_until(self, condition: Callable[[], object]) -> None:
-        give_up_at = time.monotonic() + _PATIENCE_S
+        give_up_at = time.monotonic() + _TIMEOUT_S
         while not condition():
-            sessions = [puppet.session for puppet in self._puppets.values()]
+            sessions = [client.session for client in self._clients.values()]
             if not all(session.active for session in sessions):
                 errors = (session.error for session in sessions if session.error)
                 raise next(errors, RelayError(ErrorCode.ROOM_CLOSED, "the live room has ended"))
             if time.monotonic() > give_up_at:
-                raise RelayError(ErrorCode.NETWORK_ERROR, f"the live room stood still for {_PATIENCE_S} s")
+                raise RelayError(ErrorCode.NETWORK_ERROR, f"the live room stood still for {_TIMEOUT_S} s")
             time.sleep(_STEP_S)
             if due := self._ahead and time.monotonic() >= self._send_at:
                 self._send_at = time.monotonic() + _RESEND_S
-            for puppet in self._puppets.values():
-                puppet.send_inputs(self._ahead if due else ())
-                puppet.pump()
+            for client in self._clients.values():
+                client.send_inputs(self._ahead if due else ())
+                client.pump()
 
     def _leave(self) -> None:
-        """Also after a failure, so that the room's id is free for the next try."""
-        leaving = list(self._puppets.values())
-        while leaving := [puppet for puppet in leaving if puppet.go_on_leaving()]:
+        """Leaves the room, also after a failure, so that its id is free for the next try."""
+        leaving = list(self._clients.values())
+        while leaving := [client for client in leaving if client.go_on_leaving()]:
             time.sleep(_STEP_S)

@@ -14,6 +14,8 @@ from relayd_protocol.model import INPUT, Input, Stats
 
 
 class Judged(NamedTuple):
+    """The aggregator's verdict on one captured input."""
+
     offer: Offer
     verdict: Verdict
     buffered: bool = False
@@ -25,6 +27,8 @@ class Judged(NamedTuple):
 
 
 class Committed(NamedTuple):
+    """One replayed tick."""
+
     tick: int
     inputs: int
     digest: int
@@ -36,14 +40,14 @@ class Outcome:
     """What a replay has found so far."""
 
     survey: Survey
-    """Of the recording."""
+    """The survey of the recording."""
     stats: Stats = Stats()  # noqa: RUF009 - it is immutable
     problem: str | None = None
     first_bad_tick: int | None = None
     live_match_id: str | None = None
 
     def fail(self, problem: str, tick: int) -> None:
-        """The first problem stands."""
+        """Records a problem, unless there is one already."""
         if not self.problem:
             self.problem, self.first_bad_tick = problem, tick
 
@@ -53,11 +57,11 @@ class Rerun:
         self._recording = recording
         self._from_frames = isinstance(recording, JournalRecording)
         """A journal keeps no inputs but those of its frames."""
-        self._fold = Survey()
-        self._state = self._fold.state
+        self._survey = Survey()
+        self._state = self._survey.state
         self._intake = Intake(Aggregator())
         self._accepted: dict[int, dict[int, Offer]] = {}
-        self.outcome = Outcome(self._fold)
+        self.outcome = Outcome(self._survey)
 
     def run(self) -> Iterator[Judged | Committed]:
         outcome = self.outcome
@@ -65,7 +69,7 @@ class Rerun:
             for arrival in self._recording.arrivals():
                 yield from self._judge(arrival) if isinstance(arrival, Offer) else self._read(arrival)
         except DecodeError as error:
-            outcome.fail(str(error), self._fold.finish(error).frames)
+            outcome.fail(str(error), self._survey.finish(error).frames)
         outcome.stats = self._intake.aggregator.stats()
         if self._from_frames:
             outcome.survey = survey = self._recording.survey()
@@ -87,7 +91,7 @@ class Rerun:
 
     def _read(self, record: Record) -> Iterator[Judged | Committed]:
         state, tick, seated = self._state, self._state.tick, set(self._state.seats)
-        self._fold.read(*record)
+        self._survey.read(*record)
         if state.records == 1:
             self._intake = Intake(Aggregator(state.options.window))
         if state.tick > tick:

@@ -34,7 +34,7 @@ class Attendance:
         self._counted_to = 0
 
     def count_seated(self, state: RoomState, up_to: int) -> None:
-        """Counts the ticks before `up_to` for those who sat until now, and notes who sits from now on."""
+        """Counts the ticks before `up_to` for the players seated so far, and notes who is seated next."""
         while self._counted_to < up_to:
             column = self._counted_to // self.width
             ticks = min((column + 1) * self.width, up_to) - self._counted_to
@@ -70,7 +70,7 @@ class Survey:
         self.lobby_commands: list[Command] = []
         self.damage: str | None = None
         self.frames = self.digest = 0
-        """Of the good frames, which are all before any damage."""
+        """The count and digest of the frames before any damage."""
         self.torn = False
         self._counts = Stats()
         self._had_events = False

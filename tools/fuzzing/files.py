@@ -11,8 +11,8 @@ from relayd import Journal
 from relayd.inspection.datagram import describe, unwrap
 from relayd.inspection.hexdump import parse_hex
 from relayd.inspection.recording import holds_capture, scan
-from relayd.inspection.report import field_lines, traffic_lines
 from relayd.inspection.survey import survey_journal
+from relayd.inspection.text_output import field_lines, traffic_lines
 from relayd.journal import JournalError
 from relayd_protocol import wire
 from relayd_protocol.checkpoint import decode_checkpoint, encode_checkpoint

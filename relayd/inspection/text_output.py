@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from relayd.inspection.excerpts import LoggedCommand
+from relayd.inspection.json_output import survey_json, traffic_json
 from relayd.inspection.phrases import (
     bytes_text,
     command_text,
@@ -16,7 +17,6 @@ from relayd.inspection.phrases import (
     players_text,
 )
 from relayd.inspection.rerun import Committed, Judged, Outcome
-from relayd.inspection.summary import survey_json, traffic_json
 from relayd.inspection.survey import Attendance, Survey
 from relayd.inspection.traffic import Traffic
 from relayd.journal import StateHash
@@ -171,11 +171,11 @@ def traffic_lines(traffic: Traffic) -> Iterator[str]:
 
 
 def _connection_rows(connections: list[dict[str, Any]]) -> Iterator[Sequence[object]]:
-    yield "Connection", "Client", "Room", "Player", "Way", "Datagrams", "Lost", "Reordered", "Repeated"
+    yield "Client, connection", "Room", "Player", "Way", "Datagrams", "Lost", "Reordered", "Repeated"
     for each in connections:
         seat = ("?", "?") if each["room"] is None else (repr(each["room"]), each["player"])
-        yield each["connection"], each["client"], *seat, "up", *each["up"].values()
-        yield "", "", "", "", "down", *each["down"].values()
+        yield each["client"], *seat, "up", *each["up"].values()
+        yield each["connection"], "", "", "down", *each["down"].values()
 
 
 def field_lines(fields: dict[str, Any], indent: str = "") -> Iterator[str]:
