@@ -6,6 +6,9 @@ from random import Random
 
 from relayd_protocol.errors import invalid
 
+_HEADER_BYTES = 28
+"""IPv4's and UDP's."""
+
 
 @dataclass(frozen=True, slots=True)
 class Link:
@@ -20,11 +23,17 @@ class Link:
     duplicate: float = 0
     reorder: float = 0
     """The share of datagrams held back by up to 100 ms."""
+    rate_kbps: float = math.inf
+    """Kilobits a second, headers included. Datagrams that come faster wait in a queue."""
+    queue_ms: float = math.inf
+    """A datagram that would wait longer than this in the queue is dropped."""
 
     def __post_init__(self) -> None:
         check_range("rtt_ms", self.rtt_ms, 0)
         check_range("jitter_ms", self.jitter_ms, 0)
         check_range("burst", self.burst, 1)
+        check_range("rate_kbps", self.rate_kbps, 1)
+        check_range("queue_ms", self.queue_ms, 0)
         for share in ("loss", "duplicate", "reorder"):
             check_range(share, getattr(self, share), 0, 1)
 
@@ -41,9 +50,15 @@ class Direction:
     def __init__(self, random: Random) -> None:
         self._random = random
         self._losing = False
+        self._busy_until = -math.inf
 
-    def delays(self, link: Link) -> list[float]:
-        """After how many seconds each copy of the next datagram arrives. Empty if it is lost."""
+    def delays(self, link: Link, size: int, now: float) -> list[float]:
+        """After how many seconds each copy of a datagram of `size` bytes arrives. Empty if it is lost."""
+        wait_s = max(0, self._busy_until - now)
+        if wait_s * 1000 > link.queue_ms:
+            return []
+        sent_after_s = wait_s + (size + _HEADER_BYTES) * 8 / (link.rate_kbps * 1000)
+        self._busy_until = now + sent_after_s
         chance = self._random.random
         loss = link.loss
         if link.burst > 1 and loss < 1:
@@ -51,7 +66,7 @@ class Direction:
             loss = 1 - 1 / link.burst if self._losing else loss / (1 - loss) / link.burst
         self._losing = chance() < loss
         copies = 0 if self._losing else 1 + (chance() < link.duplicate)
-        return [self._delay_ms(link) / 1000 for _ in range(copies)]
+        return [sent_after_s + self._delay_ms(link) / 1000 for _ in range(copies)]
 
     def _delay_ms(self, link: Link) -> float:
         chance = self._random.random

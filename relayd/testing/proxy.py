@@ -63,8 +63,9 @@ class LossyProxy:
             data, client = self._front.recvfrom(2048)
             flow = self._flows.get(client) or self._open_flow(client)
             way, sock, target = flow.up, flow.upstream, self._relay[4]
-        for delay in way.delays(self.link):
-            heapq.heappush(self._delayed, (time.monotonic() + delay, next(self._order), sock, data, target))
+        now = time.monotonic()
+        for delay in way.delays(self.link, len(data), now):
+            heapq.heappush(self._delayed, (now + delay, next(self._order), sock, data, target))
 
     def _open_flow(self, client: Any) -> _Flow:
         upstream = socket.socket(self._relay[0], socket.SOCK_DGRAM)

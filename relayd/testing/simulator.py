@@ -54,17 +54,16 @@ class Endpoint:
 
     def send(self, data: bytes, address: str = ADDRESS) -> None:
         if self.up and address == ADDRESS:
-            self._carry(
-                self._ways[0], partial(self._simulator.relay.deliver, (data, Path("udp", *self.address)))
-            )
+            datagram = data, Path("udp", *self.address)
+            self._carry(self._ways[0], len(data), partial(self._simulator.relay.deliver, datagram))
         self._simulator.observe(data, self.address, True)
 
     def deliver(self, data: bytes) -> None:
         if self.down:
-            self._carry(self._ways[1], partial(self._arrive, data))
+            self._carry(self._ways[1], len(data), partial(self._arrive, data))
 
-    def _carry(self, way: Direction, arrive: Callable[[], None]) -> None:
-        for delay in way.delays(self.link):
+    def _carry(self, way: Direction, size: int, arrive: Callable[[], None]) -> None:
+        for delay in way.delays(self.link, size, self._simulator.now):
             self._simulator.call_later(delay, arrive)
 
     def _arrive(self, data: bytes) -> None:
