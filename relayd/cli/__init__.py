@@ -37,8 +37,7 @@ def _keep_summaries_whole(command: click.Command) -> None:
 class _Commands(click.Group):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """The entry point of the process."""
-        if sys.argv[1:2] != ["serve"]:  # a relay must neither wait for its output nor end with it
-            guard_streams()
+        guard_streams(serving=sys.argv[1:2] == ["serve"])
         return super().__call__(*arguments, **keywords)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

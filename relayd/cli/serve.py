@@ -1,10 +1,8 @@
 """`relayd serve`."""
 
-import json
-from contextlib import suppress
-
 import click
 
+from relayd.cli.common import echo_json
 from relayd.cli.setting_flags import configured
 from relayd.daemon.config.configuration import Configuration
 
@@ -19,9 +17,4 @@ def command(configuration: Configuration) -> None:
     """
     from relayd.daemon.process.service import serve  # so that `relayd --help` does not load a web server
 
-    serve(configuration, _announce)
-
-
-def _announce(places: dict[str, object]) -> None:
-    with suppress(OSError):  # the relay serves whether or not anyone reads this
-        click.echo(json.dumps(places))
+    serve(configuration, on_ready=echo_json)

@@ -42,6 +42,13 @@ async def run_then_hang(loop, run=TickLoop.run):
 TickLoop.run = run_then_hang
 main()
 """
+CRASH = """
+from relayd.cli import main
+from relayd.daemon.loop import TickLoop
+
+TickLoop._turn = lambda loop: 1 / 0
+main()
+"""
 
 
 class Manager:
@@ -213,3 +220,23 @@ def test_lines_for_journald_carry_a_priority_and_no_time(tmp_path):
             "<6>level=info event=stopping rooms=0",
             "<6>level=info event=stopped",
         ]
+
+
+@pytest.mark.parametrize(
+    ("start", "arguments", "words"),
+    [
+        ((), ["--max-rooms", "many"], "max_rooms"),
+        ((), ["--no-such-flag"], "--no-such-flag"),
+        (("-c", CRASH), ["--listen", "127.0.0.1:0"], "ZeroDivisionError"),
+    ],
+)
+def test_what_ends_the_relay_reaches_journald_as_an_error(start, arguments, words, tmp_path):
+    with (tmp_path / "journal").open("w+") as journal:
+        status = os.fstat(journal.fileno())
+        env = {"JOURNAL_STREAM": f"{status.st_dev}:{status.st_ino}"}
+        with launched(*serve_command(tmp_path, *start), *arguments, env=env, stderr=journal) as relay:
+            assert relay.wait(60) != 0
+        journal.seek(0)
+        lines = [line for line in journal if not line.startswith("<6>level=info")]
+    assert words in "".join(lines)
+    assert all(line.startswith("<3>") and line.count("<3>") == 1 for line in lines)

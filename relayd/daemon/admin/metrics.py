@@ -25,7 +25,7 @@ COUNTERS = {
     "inputs": Series("Inputs, without copies.", "verdict", ["accepted", "late", "future", "duplicate"]),
     "requests": Series("Players' requests and pieces of commands: ok, or the error code.", "outcome", ["ok"]),
     "drops": Series("Datagrams, or parts of them, that the relay read and dropped.", "reason", ["garbage"]),
-    "kernel_drops": Series("Datagrams that the kernel dropped because the relay did not read them in time."),
+    "kernel_drops": Series("Datagrams that the kernel dropped unread. Absent where it does not count them."),
     "datagrams": Series("UDP datagrams.", "direction", ["in", "out"]),
     "bytes": Series("Bytes of UDP payload.", "direction", ["in", "out"]),
     "send_failures": Series("Datagrams that the kernel refused to send."),
@@ -63,10 +63,10 @@ _PROCESS = ProcessCollector(namespace="relayd", registry=None)
 def scrape(node: Node) -> Iterator[bytes]:
     """The text of one metric at a time, so that ticks can run in between."""
     for family in _families(node):
-        yield generate_latest(_Alone(family))
+        yield generate_latest(_OneMetric(family))
 
 
-class _Alone(NamedTuple):
+class _OneMetric(NamedTuple):
     family: Metric
 
     def collect(self) -> list[Metric]:
@@ -77,18 +77,22 @@ def _families(node: Node) -> Iterator[Metric]:
     ticks = node.ticks
     yield _histogram("tick_lateness_seconds", LATENESS_BOUNDS_S, ticks.lateness, ticks.lateness_sum_s)
     yield _histogram("tick_duration_seconds", DURATION_BOUNDS_S, ticks.duration, ticks.duration_sum_s)
-    counts = _counts(node)
+    counts = _counter_values(node)
     for name, series in COUNTERS.items():
-        yield _family(CounterMetricFamily, name, series, counts.get(name, {}))
-    for name, values in _levels(node):
+        if name in counts:
+            yield _family(CounterMetricFamily, name, series, counts[name])
+    for name, values in _gauge_values(node):
         yield _family(GaugeMetricFamily, name, GAUGES[name], values)
     yield from _PROCESS.collect()
 
 
-def _counts(node: Node) -> dict[str, dict[str, int]]:
+def _counter_values(node: Node) -> dict[str, dict[str, int]]:
+    """By name and label. A counter that this system cannot measure is left out."""
     totals = node.sockets.totals
-    counts = {
-        "kernel_drops": {"": node.sockets.kernel_drops()},
+    counts: dict[str, dict[str, int]] = {name: {} for name in COUNTERS if name != "kernel_drops"}
+    if (kernel_drops := node.sockets.kernel_drops()) is not None:
+        counts["kernel_drops"] = {"": kernel_drops}
+    counts |= {
         "send_failures": {"": totals["send_failures"]},
         "datagrams": {"in": totals["datagrams_in"], "out": totals["datagrams_out"]},
         "bytes": {"in": totals["bytes_in"], "out": totals["bytes_out"]},
@@ -98,7 +102,7 @@ def _counts(node: Node) -> dict[str, dict[str, int]]:
     return counts
 
 
-def _levels(node: Node) -> Iterator[tuple[str, Mapping[str, int]]]:
+def _gauge_values(node: Node) -> Iterator[tuple[str, Mapping[str, int]]]:
     statistics = node.relay.statistics()
     yield "connections", {Role.PLAYER: statistics.players, Role.SPECTATOR: statistics.spectators}
     yield "rooms", {str(phase): count for phase, count in statistics.rooms.items()}

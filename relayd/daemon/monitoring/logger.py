@@ -13,12 +13,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from relayd.core.monitor import Level, Monitor
+from relayd.daemon.monitoring.journald import PRIORITIES, priority_prefix
 
 WINDOW_S = 10
 LINES_PER_WINDOW: dict[Level, int] = {"info": 1000, "warning": 20, "error": 100}
 """For each event and error code, so that a flood of one kind hides no other."""
 _BACKLOG = 2000
-_PRIORITIES = {"error": 3, "warning": 4, "info": 6}
 _BARE = re.compile(r"[\w.:/@+-]+", re.ASCII)
 _STDERR = 2
 
@@ -27,8 +27,8 @@ class Logger(Monitor):
     def __init__(self, format: str, level: str) -> None:
         super().__init__()
         self._json = format == "json"
-        self._least = _PRIORITIES[level]
-        self._journald = _stderr_is_journald()
+        self._max_priority = PRIORITIES[level]
+        self._prefixes = {each: priority_prefix(each) for each in PRIORITIES}
         self._lines: queue.Queue[dict[str, object] | None] = queue.Queue(_BACKLOG)
         self._seen: Counter[tuple[Level, str, object]] = Counter()
         self._window_ends_at = time.monotonic() + WINDOW_S
@@ -38,7 +38,7 @@ class Logger(Monitor):
         logging.captureWarnings(True)
 
     def log(self, level: Level, event: str, **fields: object) -> None:
-        if _PRIORITIES[level] > self._least:
+        if PRIORITIES[level] > self._max_priority:
             return
         kind = level, event, fields.get("code")
         self._seen[kind] += 1
@@ -47,13 +47,13 @@ class Logger(Monitor):
         else:
             self._enqueue(level, event, fields)
 
-    def tidy(self) -> None:
-        """Call it every second or so."""
+    def run_timers(self) -> None:
+        """Ends the rate limit's window when it is due. Call it about once a second."""
         if time.monotonic() >= self._window_ends_at:
             self._end_window()
 
     def close(self) -> None:
-        """Gives the last lines a moment to get out."""
+        """Waits up to a second for the last lines to be written."""
         self._end_window()
         with suppress(queue.Full):
             self._lines.put(None, timeout=0.5)
@@ -86,16 +86,16 @@ class Logger(Monitor):
         if isinstance(error := fields.pop("exc_info", None), BaseException):
             fields["traceback"] = "".join(traceback.format_exception(error))
         fields = {name: value for name, value in fields.items() if value is not None}
-        if isinstance(at := fields.pop("time"), datetime) and not self._journald:
+        prefix = self._prefixes[str(fields["level"])]
+        if isinstance(at := fields.pop("time"), datetime) and not prefix:  # journald adds its own time
             fields = {"time": at.isoformat(timespec="milliseconds")} | fields
-        prefix = f"<{_PRIORITIES[str(fields['level'])]}>" if self._journald else ""
         if self._json:
             return f"{prefix}{json.dumps(fields, default=str)}\n"
-        return prefix + " ".join(f"{name}={_word(value)}" for name, value in fields.items()) + "\n"
+        return prefix + " ".join(f"{name}={_quoted(value)}" for name, value in fields.items()) + "\n"
 
 
 class _LibraryLines(logging.Handler):
-    """Left alone, libraries would write to stderr from the thread that runs the ticks."""
+    """Takes what libraries log, which would otherwise be written by the thread that runs the ticks."""
 
     def __init__(self, logger: Logger) -> None:
         super().__init__()
@@ -106,12 +106,7 @@ class _LibraryLines(logging.Handler):
         self._logger.log("warning", "library", name=record.name, message=record.getMessage(), exc_info=error)
 
 
-def _word(value: object) -> str:
+def _quoted(value: object) -> str:
     if isinstance(value, list | tuple):
         value = ",".join(map(str, value))
     return value if isinstance(value, str) and _BARE.fullmatch(value) else json.dumps(value, default=str)
-
-
-def _stderr_is_journald() -> bool:
-    stderr = os.fstat(_STDERR)
-    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"

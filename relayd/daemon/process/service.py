@@ -146,7 +146,7 @@ class _Service:
         busy_at = trio.current_time()
         while True:
             await trio.sleep(_CHECK_EVERY_S)
-            self._logger.tidy()
+            self._logger.run_timers()
             problems = node.problems()
             for name in problems.keys() - known.keys():
                 self._logger.log("warning", "problem", problem=name, cause=problems[name])

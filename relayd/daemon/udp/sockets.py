@@ -1,4 +1,4 @@
-"""The one seam where datagrams cross the kernel's boundary, a batch at a time."""
+"""The relay's UDP sockets, read and written a batch at a time."""
 
 import select
 import socket
@@ -80,10 +80,13 @@ class Sockets:
                     self.totals["send_failures"] += refused
             del outgoing[:BATCH]
 
-    def kernel_drops(self) -> int:
-        """Datagrams that the kernel dropped because they were not read in time."""
+    def kernel_drops(self) -> int | None:
+        """Datagrams that the kernel dropped because they were not read in time. None if it does not say."""
         infos = (sock.getsockopt(socket.SOL_SOCKET, _SO_MEMINFO, _MEMINFO.size) for sock in self._sockets)
-        return sum(_MEMINFO.unpack(info)[-1] for info in infos)
+        try:
+            return sum(_MEMINFO.unpack(info)[-1] for info in infos)
+        except (OSError, struct.error):  # emulators and sandboxes refuse the option, or return fewer bytes
+            return None
 
     def close(self) -> None:
         self._epoll.close()
