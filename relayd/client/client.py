@@ -159,7 +159,7 @@ class Client:
         self._replica.controls.held = Input(0, move_x, move_y, action, bytes(extra))
 
     def press(self, bits: int) -> None:
-        """ORs the bits into the action of exactly one committed input."""
+        """ORs the bits into the action of exactly one committed input. Presses land in order."""
         self._check_usable()
         check_int("bits", bits, 1, limits.U16)
         if self.role is not Role.SPECTATOR:

@@ -45,11 +45,20 @@ def test_commands_and_presses_arrive_once_through_loss_and_a_crash(mono, seed):
     assert_same_frames(ours.frames, theirs.frames, at_least=150)
     assert commands_of(theirs.frames, 1) == sent
     inputs = [frame.input(1) for frame in theirs.frames if frame.input(1)]
-    assert sorted(each.action & 0xFF for each in inputs if each.action & 0xFF) == [
-        1 << bit for bit in range(8)
-    ]
+    assert [each.action & 0xFF for each in inputs if each.action & 0xFF] == [1 << bit for bit in range(8)]
     assert (inputs[-1].move_x, inputs[-1].move_y, inputs[-1].extra) == (-7, 7, b"ab\0")
     assert ours.stats()["resumes"] >= 1
+
+
+def test_presses_land_in_order_whatever_is_missed(mono):
+    net = Simulator(1, Link(rtt_ms=100, jitter_ms=40, loss=0.4, burst=6))
+    ours, theirs = duel(mono, net)
+    presses = [1 + number // 2 for number in range(60)]
+    for bits in presses:
+        ours.press(bits)
+    net.run(15)
+    assert ours.stats()["inputs_missed"]
+    assert [own.action for frame in theirs.frames if (own := frame.input(1)) and own.action] == presses
 
 
 @pytest.mark.parametrize(

@@ -102,16 +102,30 @@ def test_leaving_a_dead_relay_takes_bounded_time(net):
     assert (second.state, second.error) == ("closed", None)
 
 
-def test_each_press_lands_in_exactly_one_input_whatever_is_missed():
+def test_each_press_lands_in_exactly_one_input_and_in_order_whatever_is_missed():
     net = Simulator(link=Link(rtt_ms=100, jitter_ms=40, loss=0.4, burst=6))
     first, second = start_match(net)
     second.set_input(action=0x100)
     for bits in range(1, 201):
         second.press(bits)
-    net.run(seconds=15)
+    net.run_until(
+        lambda: any(own.action == 0x100 | 200 for f in first.frames[-40:] for own in f.inputs), 90, 0.5
+    )
+    net.run(seconds=1)
     pressed = [own.action for frame in first.frames if (own := frame.input(2)) and own.action & 0xFF]
     assert second.stats().inputs_missed
-    assert sorted(pressed) == [0x100 | bits for bits in range(1, 201)]
+    assert pressed == [0x100 | bits for bits in range(1, 201)]
+
+
+def test_presses_with_the_same_bits_go_one_to_a_tick_and_others_wait_a_round_trip():
+    net = Simulator(link=Link(rtt_ms=100))
+    first, second = start_match(net)
+    net.run(seconds=2)
+    for bits in (1, 1, 1, 2):
+        second.press(bits)
+    net.run(seconds=1)
+    ticks = [frame.tick for frame in first.frames if frame.input(2).action]
+    assert [tick - ticks[0] for tick in ticks] == [0, 1, 2, 6]
 
 
 def test_a_press_waits_out_a_pause(net):

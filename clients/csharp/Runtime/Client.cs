@@ -150,7 +150,7 @@ namespace Relayd
             }
         }
 
-        /// <summary>ORs the bits into the action of exactly one committed input.</summary>
+        /// <summary>ORs the bits into the action of exactly one committed input, in the order pressed.</summary>
         public void Press(int bits)
         {
             Check.Range(bits, 1, ushort.MaxValue, nameof(bits));

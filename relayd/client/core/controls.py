@@ -20,7 +20,7 @@ class Controls:
         self.inputs_sent = self.inputs_missed = 0
         self._presses: deque[int] = deque()
         self._pressed: dict[int, int] = {}
-        self._retries = 0
+        """By tick, the presses on their way. They all have the same bits."""
 
     @property
     def pressing(self) -> bool:
@@ -34,14 +34,17 @@ class Controls:
     def stamp(self, tick: int, player: int, extra_bytes: int) -> bytes:
         if tick not in self.sent:
             action = self.held.action
-            if self._presses:
+            if self._may_press():
                 self._pressed[tick] = self._presses.popleft()
-                self._retries = max(0, self._retries - 1)
                 action |= self._pressed[tick]
             extra = self.held.extra[:extra_bytes].ljust(extra_bytes, b"\0")
             self.sent[tick] = replace(self.held, player=player, action=action, extra=extra).encode()
             self.inputs_sent += 1
         return self.sent[tick]
+
+    def _may_press(self) -> bool:
+        """A press on its way may yet miss and go again, so one with other bits waits for its frame."""
+        return bool(self._presses) and all(bits == self._presses[0] for bits in self._pressed.values())
 
     def take_frame(self, tick: int, committed: list[bytes]) -> bool:
         """Returns whether an input was sent for the tick and is missing from its frame."""
@@ -50,6 +53,5 @@ class Controls:
             return False
         self.inputs_missed += 1
         if pressed is not None:
-            self._presses.insert(self._retries, pressed)
-            self._retries += 1
+            self._presses.appendleft(pressed)
         return True

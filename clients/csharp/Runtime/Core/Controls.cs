@@ -26,7 +26,10 @@ namespace Relayd.Core
         short moveX, moveY;
         ushort action;
         uint player;
-        int pressesInFlight, retries;
+
+        // The presses on their way all have the same bits.
+        int pressesInFlight;
+        ushort bitsInFlight;
 
         /// <summary>0 until the room is known.</summary>
         public int InputBytes { get; private set; }
@@ -62,7 +65,7 @@ namespace Relayd.Core
             Span<byte> input = stamped.AsSpan(StartOf(tick), InputBytes);
             if (stamps[tick % Reach].Held)
                 return input;
-            ushort press = presses.Count > 0 ? TakePress() : (ushort)0;
+            ushort press = MayPress ? TakePress() : (ushort)0;
             BinaryPrimitives.WriteUInt32BigEndian(input, player);
             BinaryPrimitives.WriteInt16BigEndian(input.Slice(4), moveX);
             BinaryPrimitives.WriteInt16BigEndian(input.Slice(6), moveY);
@@ -88,17 +91,20 @@ namespace Relayd.Core
             if (frame.Input(player) is FrameInput committed && committed.Equals(sent))
                 return false;
             if (press != 0)
-                presses.Insert(retries++, press);
+                presses.Insert(0, press);
             Missed++;
             return true;
         }
 
+        // A press on its way may yet miss and go again, so one with other bits waits for its frame.
+        bool MayPress => presses.Count > 0 && (pressesInFlight == 0 || presses[0] == bitsInFlight);
+
         ushort TakePress()
         {
-            ushort press = presses[0];
+            bitsInFlight = presses[0];
             presses.RemoveAt(0);
-            (retries, pressesInFlight) = (Math.Max(0, retries - 1), pressesInFlight + 1);
-            return press;
+            pressesInFlight++;
+            return bitsInFlight;
         }
 
         int StartOf(long tick) => (int)(tick % Reach) * InputBytes;
