@@ -60,7 +60,7 @@ class _ReplayClient(Driver):
 
     def send_inputs(self, frames: Sequence[Frame]) -> None:
         """A datagram's inputs are for consecutive ticks, so each gap in them starts another."""
-        connection, acked, transport = self.session.connection, self.replica.inbox.acked, self.transport
+        connection, acked, transport = self.session.connection, self.replica.acked, self.transport
         own = ((frame.tick, frame.input(self.player)) for frame in frames)
         for _, group in groupby(own, lambda pair: pair[1] is None):
             run = [(tick, each.encode()) for tick, each in group if each]

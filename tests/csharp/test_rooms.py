@@ -1,5 +1,7 @@
 """The C# client against the real relay core and Python clients, in the seeded simulator."""
 
+from functools import partial
+
 import pytest
 
 from relayd.testing import Link, Simulator
@@ -292,3 +294,17 @@ def test_listing_takes_every_page_of_rooms(mono, net):
         wire = Wire(net, Link(rtt_ms=50, loss=0.2, duplicate=0.5, reorder=0.5))
         rooms = mono.ask("ListRoomsPiped", wire.now_us(), "relay.invalid:7777", limit, wait=wire.wait)
         assert [room["room"] for room in rooms] == names[:limit]
+
+
+def test_the_others_see_how_far_a_rejoiners_game_is_behind(mono, net):
+    ours, theirs = duel(mono, net)
+    ours.dispose()
+    net.run(20)
+    again = SimulatedClient(mono, net, resume=ours.resume_token)
+    again.paced = True
+    again.poll = partial(again.poll, 2)
+    net.run(2)
+    assert again.frames_behind > 400
+    assert again.frames_behind - 20 <= theirs.roster[0].frames_behind <= again.frames_behind + 90
+    net.run(9)
+    assert theirs.roster[0].frames_behind == 0

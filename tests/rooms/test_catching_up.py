@@ -28,6 +28,18 @@ def test_a_restarted_player_catches_up_from_the_journal_while_the_others_play_on
     assert_one_log(first, again)
 
 
+def test_the_others_see_how_far_a_rejoiners_game_is_behind(net):
+    first, crashed = start_match(net)
+    crashed.close()
+    net.run(seconds=20)
+    again = net.connect(resume=crashed.resume_token, poll_hz=60, loop=lambda client: client.poll(2))
+    net.run(seconds=2)
+    assert again.frames_behind > 400
+    assert again.frames_behind - 20 <= first.roster[1].frames_behind <= again.frames_behind + 90
+    net.run(seconds=7)
+    assert (again.frames_behind, first.roster[1].frames_behind) == (0, 0)
+
+
 def test_repairs_wait_for_reports_and_slow_down_on_a_path_that_drops_most_of_them(net):
     first, _ = long_match(net)
     first.pause()

@@ -11,7 +11,8 @@ class Inbox:
     def __init__(self) -> None:
         self.head = 0
         """How long the log is, as far as we have heard."""
-        self.acked = 0
+        self.received = 0
+        """The lowest record that has not arrived."""
         self.records: dict[int, tuple[int, bytes]] = {}
         """By number, until they are read."""
 
@@ -19,22 +20,22 @@ class Inbox:
         first = wire.nearest(first_low_bits, self.head)
         self.head = max(self.head, first + len(records))
         for number, record in enumerate(records, first):
-            if self.acked <= number < self.acked + AHEAD_RECORDS:
+            if self.received <= number < self.received + AHEAD_RECORDS:
                 self.records[number] = record
-        while self.acked in self.records:
-            self.acked += 1
+        while self.received in self.records:
+            self.received += 1
 
     def restart(self, read: int) -> None:
         """Forgets what a new connection's handshake has not vouched for."""
-        self.head = self.acked = read
+        self.head = self.received = read
         self.records.clear()
 
     def gaps_item(self) -> bytes:
-        if self.acked >= self.head:
+        if self.received >= self.head:
             return b""
-        end = min(self.head, self.acked + AHEAD_RECORDS)
-        gaps, start = [], self.acked
-        for number in (*sorted(number for number in self.records if number > self.acked), end):
+        end = min(self.head, self.received + AHEAD_RECORDS)
+        gaps, start = [], self.received
+        for number in (*sorted(number for number in self.records if number > self.received), end):
             if number > start:
                 gaps.append(datagrams.GAP.pack(start, number - start))
             start = number + 1

@@ -1,5 +1,6 @@
 """The client's copy of the room: reads records in order, into frames and notices."""
 
+import math
 from collections import deque
 
 from relayd.client.core.controls import Controls
@@ -19,6 +20,8 @@ from relayd_protocol.state import SeatState
 QUEUED_NOTICES = 4096
 _RECORDS_PER_CALL = 256
 """Keeps a poll short while catching up."""
+_USUAL_BACKLOG_S = 0.5
+"""A paced game that polls rarely has up to this much waiting, and is not behind."""
 
 
 class Replica:
@@ -59,6 +62,12 @@ class Replica:
         """Takes each missing record for a frame, as nearly all are."""
         skipped = max(0, self._from_tick - self.state.tick)
         return len(self.frames) + max(0, self.records_behind - skipped)
+
+    @property
+    def acked(self) -> int:
+        """What to acknowledge. It leaves out the game's backlog, which the relay then shows to the others."""
+        usual = math.ceil(_USUAL_BACKLOG_S * self.state.options.tick_rate)
+        return min(self.inbox.received, self.state.records - len(self.frames) + usual)
 
     def roster(self) -> tuple[RosterEntry, ...]:
         return tuple(
@@ -111,7 +120,7 @@ class Replica:
 
     def read(self) -> None:
         state = self.state
-        for _ in range(min(self.inbox.acked - state.records, _RECORDS_PER_CALL)):
+        for _ in range(min(self.inbox.received - state.records, _RECORDS_PER_CALL)):
             tick = state.tick
             if frame := self.playback.read(*self.inbox.records.pop(state.records)):
                 self.frames.append(frame)

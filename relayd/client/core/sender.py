@@ -36,7 +36,7 @@ class Sender:
 
     def _routine_at(self) -> float:
         replica, inbox = self._replica, self._replica.inbox
-        if inbox.acked < inbox.head or self.connection.proof:
+        if inbox.received < inbox.head or self.connection.proof:
             return self.connection.sent_at + _CATCH_UP_S
         busy = replica.messages or replica.hashes or self.leaving or not self.connection.clock.known
         return self.connection.sent_at + (_BUSY_S if busy else _IDLE_S)
@@ -55,7 +55,7 @@ class Sender:
 
     def _send_up(self, tick: int, inputs: list[bytes], now: float, *, with_items: bool) -> None:
         """One datagram, unless the inputs are large and the game polls rarely."""
-        connection, acked = self.connection, self._replica.inbox.acked
+        connection, acked = self.connection, self._replica.acked
         most = _INPUT_BYTES // len(inputs[0]) if inputs else 1
         for at in range(0, len(inputs) or 1, most):
             some = inputs[at : at + most]

@@ -55,7 +55,7 @@ class Session:
 
     @property
     def deadline(self) -> float:
-        if self.replica.inbox.acked > self.replica.state.records and not self.error:
+        if self.replica.inbox.received > self.replica.state.records and not self.error:
             return 0.0
         return min(part.deadline if part else math.inf for part in (self._sender, self.joining))
 

@@ -18,10 +18,10 @@ namespace Relayd.Core
         public long Head { get; private set; }
 
         /// <summary>The lowest record that the client lacks.</summary>
-        public long Acked { get; private set; }
+        public long Received { get; private set; }
 
-        public bool HasNext => unread < Acked;
-        public bool HasGap => Acked < Horizon;
+        public bool HasNext => unread < Received;
+        public bool HasGap => Received < Horizon;
 
         /// <summary>The next record in order, with spare bytes after it.</summary>
         public Reader Next => new Reader(held[unread % Capacity]!);
@@ -35,7 +35,7 @@ namespace Relayd.Core
         {
             for (long number = unread; number < Horizon; number++)
                 Free(number);
-            Head = Acked = unread;
+            Head = Received = unread;
         }
 
         public void Add(in Down down)
@@ -47,13 +47,13 @@ namespace Relayd.Core
                 int size = Wire.ItemHeadBytes + items.Item(out byte kind).Left;
                 if (kind >= (byte)DownItem.Heartbeat)
                     continue;
-                if (number >= Acked && number < unread + Capacity && !Holds(number))
+                if (number >= Received && number < unread + Capacity && !Holds(number))
                     rest.Slice(0, size).CopyTo(held[number % Capacity] = buffers.Take());
                 number++;
             }
             Head = Math.Max(Head, number);
-            while (HasGap && Holds(Acked))
-                Acked++;
+            while (HasGap && Holds(Received))
+                Received++;
         }
 
         public void WriteGaps(Writer up)
@@ -61,7 +61,7 @@ namespace Relayd.Core
             if (!HasGap)
                 return;
             int item = up.BeginItem(UpItem.Gaps);
-            long number = Acked;
+            long number = Received;
             for (int gaps = 0; gaps < MostGaps && number < Horizon && up.Space >= GapBytes; gaps++)
             {
                 long first = number;

@@ -57,8 +57,16 @@ namespace Relayd.Core
         public long FramesBehind =>
             Playback.Match == null ? 0 : Math.Max(0, TicksHeardOf - NextTick);
 
+        /// <summary>
+        /// What to acknowledge. It leaves out the game's backlog, which the relay then shows to the others.
+        /// </summary>
+        public long Acked => Math.Min(Inbox.Received, State.Records - frames.Count + UsualBacklog);
+
         /// <summary>The tick of the first frame that the game has not had.</summary>
         public long NextTick => HasFrames ? frames.Peek().Tick : Math.Max(State.Tick, fromTick);
+
+        // A paced game that polls rarely has up to half a second waiting, and is not behind.
+        int UsualBacklog => ((State.Opened?.Options.TickRate ?? 0) + 1) / 2;
 
         public void OnWelcome(Welcome welcome)
         {

@@ -44,7 +44,7 @@ namespace Relayd.Core
 
         void SendUp(long now, bool leaving)
         {
-            Writer up = Connection.BeginUp(replica.Inbox.Acked, now);
+            Writer up = Connection.BeginUp(replica.Acked, now);
             WriteInputs(up, replica.Controls, now);
             if (Connection.Proof is ulong proof)
                 up.U8((byte)UpItem.Proof).U16(sizeof(ulong)).U64(proof);
