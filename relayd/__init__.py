@@ -2,7 +2,15 @@
 
 from relayd.aggregator import Aggregator, Verdict
 from relayd.client.client import Client
-from relayd.client.core.views import ClientStats, InputMissed, Notice, RequestRefused, RosterEntry, State
+from relayd.client.core.views import (
+    ClientStats,
+    InputMissed,
+    Notice,
+    OptionsIgnored,
+    RequestRefused,
+    RosterEntry,
+    State,
+)
 from relayd.client.listing import list_rooms
 from relayd.journal import Journal, JournalError, StateHash
 from relayd_protocol.codes import EndReason, ErrorCode, EventKind, Phase, Reason, Role
@@ -40,6 +48,7 @@ __all__ = [
     "Match",
     "Notice",
     "Options",
+    "OptionsIgnored",
     "Phase",
     "Reason",
     "RelayError",

@@ -1,6 +1,6 @@
 """The values that games see. All are immutable and compare by value, live or from a journal."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 from relayd_protocol import layouts, wire
@@ -52,6 +52,8 @@ class Command:
     kind: ClassVar[str] = "command"
     player: int
     data: bytes
+    id: int = field(default=0, compare=False, repr=False)
+    """Unique in the room, and the same in a notice, a frame and a journal."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -153,7 +153,7 @@ class RoomState:
         elif piece.flags & PieceFlag.REPORT:
             seat.report = data
         else:
-            return Command(piece.player, data)
+            return Command(piece.player, data, seat.number << 32 | seat.messages)
         return None
 
     def _apply_seat_event(self, event: Event) -> None:

@@ -89,6 +89,11 @@ class Client:
         return self._status.state
 
     @property
+    def waiting_for_delay(self) -> bool:
+        """Whether a spectator is in, and stays `connecting` until the room is as old as its delay."""
+        return self._session.waiting_for_delay
+
+    @property
     def error(self) -> RelayError | None:
         """Why the client closed by itself."""
         return self._status.error

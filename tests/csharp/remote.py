@@ -19,6 +19,7 @@ PROPERTIES = {
     "resume_token",
     "frames_behind",
     "roster",
+    "waiting_for_delay",
 }
 
 
@@ -186,7 +187,7 @@ def as_json(frame):
         "events": [
             {"kind": e.kind, "player": e.player, "reason": e.reason, "data": e.data} for e in frame.events
         ],
-        "commands": [{"player": c.player, "data": c.data.hex()} for c in frame.commands],
+        "commands": [{"player": c.player, "data": c.data.hex(), "id": c.id} for c in frame.commands],
     }
 
 

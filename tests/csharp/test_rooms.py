@@ -110,7 +110,7 @@ def test_a_room_from_lobby_to_result(mono, net):
         net.run(0.5)
         assert ours.state == state
     assert (ours.match["id"], ours.match["seed"]) == (theirs.match.id, theirs.match.seed)
-    assert ours.match["commands"] == [{"player": 1, "data": b"pick".hex()}]
+    assert ours.match["commands"] == [{"player": 1, "data": b"pick".hex(), "id": theirs.match.commands[0].id}]
     assert [notice["kind"] for notice in ours.notices()] == [
         "joined",
         "leader",
@@ -308,3 +308,37 @@ def test_the_others_see_how_far_a_rejoiners_game_is_behind(mono, net):
     assert again.frames_behind - 20 <= theirs.roster[0].frames_behind <= again.frames_behind + 90
     net.run(9)
     assert theirs.roster[0].frames_behind == 0
+
+
+def test_options_that_the_room_does_not_have_give_one_notice(mono, net):
+    given = {"players": [3, 1, 2], "metadata": {"b": 1, "a": 2}, "tick_rate": 20, "grace_s": 5}
+    ours, _ = duel(mono, net, given | {"min_players": 3})
+    third = SimulatedClient(mono, net, room="duel", player=3, options=given | {"tick_rate": 60, "grace_s": 9})
+    net.run(1)
+    assert notices(ours, "options_ignored") == []
+    assert [each["names"] for each in notices(third, "options_ignored")] == [["TickRate", "Grace"]]
+
+
+def test_a_command_in_a_pause_has_the_same_id_in_its_notice_and_its_frame(mono, net):
+    ours, theirs = duel(mono, net)
+    for step in (
+        ours.pause,
+        *[partial(each.send_command, b"go") for each in (ours, ours, theirs)],
+        ours.unpause,
+    ):
+        step()
+        net.run(0.5)
+    told = [each["command"]["id"] for each in notices(ours, "command")]
+    assert len(set(told)) == 3
+    assert told == [each["id"] for frame in ours.frames for each in frame["commands"]]
+    assert_same_frames(ours.frames, theirs.frames, at_least=5)
+
+
+def test_a_delayed_spectator_can_tell_waiting_from_connecting(mono, net):
+    ours, _ = duel(mono, net, {"spectator_delay_s": 3})
+    watcher = SimulatedClient(mono, net, room="duel", role="spectator")
+    assert not watcher.waiting_for_delay
+    net.run(1)
+    assert (watcher.state, watcher.waiting_for_delay, ours.waiting_for_delay) == ("connecting", True, False)
+    net.run(3)
+    assert (watcher.state, watcher.waiting_for_delay) == ("running", False)

@@ -41,6 +41,9 @@ namespace Relayd
         /// <summary>It becomes Ended or Closed only in a Poll or Pump, after the last frame.</summary>
         public ClientState State { get { lock (session) return FindState(); } }
 
+        /// <summary>A spectator is in, and stays Connecting until the room is as old as its delay.</summary>
+        public bool WaitingForDelay { get { lock (session) return session.WaitingForDelay; } }
+
         /// <summary>Once closed for a fault. Otherwise null.</summary>
         public RelayError? Error { get; private set; }
 

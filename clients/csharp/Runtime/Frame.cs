@@ -144,10 +144,13 @@ namespace Relayd
     /// <summary>What a player gave to SendCommand. It is the game's to keep.</summary>
     public readonly struct Command : IEquatable<Command>
     {
-        internal Command(uint player, byte[] data) => (Player, Data) = (player, data);
+        internal Command(uint player, byte[] data, long id) => (Player, Data, Id) = (player, data, id);
 
         public uint Player { get; }
         public ReadOnlyMemory<byte> Data { get; }
+
+        /// <summary>Unique in the room, and the same in a notice, a frame and a journal.</summary>
+        public long Id { get; }
 
         public bool Equals(Command other) =>
             Player == other.Player && Data.Span.SequenceEqual(other.Data.Span);

@@ -1,10 +1,13 @@
 #nullable enable
+using System;
+using System.Collections.Generic;
+
 namespace Relayd
 {
     public enum NoticeKind : byte
     {
         Joined = 1, Left, Offline, Online, Leader, Paused, Unpaused, Ready, Loaded,
-        Started = 32, Command, Desync, RequestRefused, InputMissed,
+        Started = 32, Command, Desync, RequestRefused, InputMissed, OptionsIgnored,
     }
 
     public enum Request : byte
@@ -16,6 +19,7 @@ namespace Relayd
     public readonly struct Notice
     {
         readonly string? data;
+        readonly string[]? names;
 
         internal Notice(NoticeKind kind, uint player = 0, Reason reason = 0, string? data = null) : this() =>
             (Kind, Player, Reason, this.data) = (kind, player, reason, data);
@@ -23,6 +27,7 @@ namespace Relayd
         internal Notice(Command command) : this(NoticeKind.Command, command.Player) => Command = command;
         internal Notice(Desync desync) : this(NoticeKind.Desync) => (Desync, Tick) = (desync, desync.Tick);
         internal Notice(long missedTick) : this(NoticeKind.InputMissed) => Tick = missedTick;
+        internal Notice(string[] ignored) : this(NoticeKind.OptionsIgnored) => names = ignored;
 
         internal Notice(Request request, ErrorCode code) : this(NoticeKind.RequestRefused) =>
             (Request, Code) = (request, code);
@@ -52,5 +57,8 @@ namespace Relayd
 
         /// <summary>For RequestRefused.</summary>
         public ErrorCode Code { get; }
+
+        /// <summary>For OptionsIgnored: the RoomOptions that the room has other values for.</summary>
+        public IReadOnlyList<string> Names => names ?? Array.Empty<string>();
     }
 }

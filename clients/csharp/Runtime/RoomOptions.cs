@@ -172,6 +172,19 @@ namespace Relayd
             return items.ToArray();
         }
 
+        /// <summary>The names of the options that are set here, and have other values in the room.</summary>
+        internal string[] NamesDifferingFrom(RoomOptions room) => Enumerable.Range(0, bodies.Length)
+            .Where(kind => bodies[kind] != null && !Agrees(room, (Kind)kind))
+            .Select(kind => ((Kind)kind).ToString()).ToArray();
+
+        bool Agrees(RoomOptions room, Kind kind) => kind switch
+        {
+            // The relay rewrites the JSON, and it would take a parser to compare the two.
+            Kind.Metadata => true,
+            Kind.Players => new HashSet<uint>(Players).SetEquals(room.Players),
+            _ => room.bodies[(int)kind]?.SequenceEqual(bodies[(int)kind]!) == true,
+        };
+
         internal static RoomOptions Decode(Reader items)
         {
             var options = new RoomOptions { readOnly = true };

@@ -52,6 +52,11 @@ class Connection:
         self._rtt_gain = 1.0
 
     @property
+    def heard(self) -> bool:
+        """Whether anything has come since the WELCOME."""
+        return self._window.newest != self.keys.down_sequence
+
+    @property
     def copies(self) -> int:
         """How many times to send each input, for misses to stay rare."""
         return 1 + sum(self.loss_up.rate > step for step in (_RARE_LOSS, 0.08, 0.2))

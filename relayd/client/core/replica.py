@@ -2,15 +2,16 @@
 
 import math
 from collections import deque
+from typing import Any
 
 from relayd.client.core.controls import Controls
 from relayd.client.core.hashes import HashQueue
 from relayd.client.core.inbox import Inbox
 from relayd.client.core.messages import MessageQueue
 from relayd.client.core.pacer import Pacer
-from relayd.client.core.views import InputMissed, Notice, RequestRefused, RosterEntry
+from relayd.client.core.views import InputMissed, Notice, OptionsIgnored, RequestRefused, RosterEntry
 from relayd_protocol.codes import ErrorCode, Request, Role
-from relayd_protocol.events import Answer, LogEvent, Piece
+from relayd_protocol.events import Answer, LogEvent, Opened, Piece
 from relayd_protocol.handshake import Welcome
 from relayd_protocol.limits import HASH_WINDOW_S
 from relayd_protocol.model import Command, Desync, Event, Frame
@@ -38,6 +39,7 @@ class Replica:
         self.welcome: Welcome | None = None
         self.quality: dict[int, tuple[int, float, int]] = {}
         """Each connected player's round trip, miss rate and frames behind, from the last heartbeat."""
+        self.asked_options: dict[str, Any] = {}
         self._from_tick = from_tick
 
     @property
@@ -136,6 +138,9 @@ class Replica:
     def _take_event(self, event: LogEvent | Command) -> None:
         if isinstance(event, Event | Desync | Command):
             self.notices.append(event)
+        elif isinstance(event, Opened):
+            if names := [name for name, value in self.asked_options.items() if event.options[name] != value]:
+                self.notices.append(OptionsIgnored(tuple(names)))
         elif isinstance(event, Piece | Answer) and (seat := self.seat) and seat.player == event.player:
             ours = self.messages.acknowledge(seat.messages - 1)
             if ours and isinstance(event, Answer) and event.code:

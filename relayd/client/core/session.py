@@ -12,7 +12,7 @@ from relayd.client.core.replica import Replica
 from relayd.client.core.sender import Sender
 from relayd.client.core.wakeups import Wakeups
 from relayd_protocol import datagrams, wire
-from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Phase
+from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Phase, Role
 from relayd_protocol.errors import DecodeError, RelayError
 from relayd_protocol.events import decode_desync
 from relayd_protocol.handshake import ResumeToken
@@ -46,12 +46,20 @@ class Session:
 
     def start(self, credentials: Credentials) -> None:
         self._credentials = credentials
+        self.replica.asked_options = credentials.join.options
         self.joining = Joining(self._network, credentials)
 
     @property
     def active(self) -> bool:
         """Whether there is network work left."""
         return bool(self._sender or self.joining)
+
+    @property
+    def waiting_for_delay(self) -> bool:
+        """Whether the relay says that its log is empty, as it does only to a delayed spectator."""
+        heard = self._sender and not self.joining and self._sender.connection.heard
+        welcome = self.replica.welcome
+        return bool(heard and welcome and welcome.role is Role.SPECTATOR and not self.replica.inbox.head)
 
     @property
     def deadline(self) -> float:

@@ -44,7 +44,15 @@ class InputMissed:
     tick: int
 
 
-Notice = Event | Command | Desync | RequestRefused | InputMissed
+@dataclass(frozen=True, slots=True)
+class OptionsIgnored:
+    """The room has other values for these options than the join asked for."""
+
+    kind: ClassVar[str] = "options_ignored"
+    names: tuple[str, ...]
+
+
+Notice = Event | Command | Desync | RequestRefused | InputMissed | OptionsIgnored
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,6 +30,9 @@ namespace Relayd.Core
         public long HeardAt { get; set; }
         public long SentAt { get; private set; } = long.MinValue / 2;
 
+        /// <summary>Whether anything has come since the WELCOME.</summary>
+        public bool Heard => window.Newest != keys.DownBase;
+
         /// <summary>The token of a PROBE, for the next UP.</summary>
         public ulong? Proof { get; set; }
 

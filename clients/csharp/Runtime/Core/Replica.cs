@@ -36,6 +36,7 @@ namespace Relayd.Core
 
         public RoomState State => Playback.State;
         public Welcome? Welcome { get; private set; }
+        public RoomOptions? AskedOptions { get; set; }
 
         /// <summary>What is wrong with the log, once something is. Nothing more is read.</summary>
         public RelayError? Fault { get; private set; }
@@ -208,6 +209,8 @@ namespace Relayd.Core
             int players = Math.Min(options.MaxPlayers, byte.MaxValue);
             spareFrames = new Pool<Frame>(() => new Frame(players, options.ExtraBytes));
             Controls.Prepare(Welcome!.Player, options.ExtraBytes);
+            if (AskedOptions?.NamesDifferingFrom(options) is { Length: > 0 } ignored)
+                Tell(new Notice(ignored));
             if (Controls.ExtraLength > options.ExtraBytes)
                 Fault = new RelayError(
                     ErrorCode.InvalidPayload,

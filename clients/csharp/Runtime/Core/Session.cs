@@ -30,6 +30,7 @@ namespace Relayd.Core
             try
             {
                 credentials = Credentials.From(address, options, network.Random(Wire.InstanceBytes));
+                Replica.AskedOptions = RoomOptions.Decode(new Reader(credentials.Join.Options));
                 joining = new Joining(network, credentials, State, Handshake.PatienceUs, wakeups.AwakeUs);
             }
             catch (RelayError error)
@@ -48,6 +49,10 @@ namespace Relayd.Core
         public bool Resuming => joining != null && Token != null;
         public long Resumes { get; private set; }
         public long Dropped { get; private set; }
+
+        /// <summary>Whether the relay says its log is empty, as it does to a delayed spectator.</summary>
+        public bool WaitingForDelay => joining == null && Connection?.Heard == true
+            && Connection.Welcome.Role == Role.Spectator && Replica.Inbox.Head == 0;
 
         RoomState State => Replica.State;
         bool Leaving => flushUntil != null;

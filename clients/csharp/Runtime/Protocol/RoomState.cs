@@ -169,7 +169,10 @@ namespace Relayd.Protocol
             if (whole != null && (flags & Wire.ReportPiece) != 0)
                 seat.Report = whole;
             else if (whole != null)
-                Happened?.Invoke(new Notice(new Command(seat.Player, whole)));
+            {
+                long id = (long)seat.Number << 32 | seat.Messages;
+                Happened?.Invoke(new Notice(new Command(seat.Player, whole, id)));
+            }
         }
 
         void ApplyAnswer(SeatState seat, Request request, byte code)
