@@ -301,7 +301,6 @@ def test_the_others_see_how_far_a_rejoiners_game_is_behind(mono, net):
     ours.dispose()
     net.run(20)
     again = SimulatedClient(mono, net, resume=ours.resume_token)
-    again.paced = True
     again.poll = partial(again.poll, 2)
     net.run(2)
     assert again.frames_behind > 400
@@ -339,6 +338,6 @@ def test_a_delayed_spectator_can_tell_waiting_from_connecting(mono, net):
     watcher = SimulatedClient(mono, net, room="duel", role="spectator")
     assert not watcher.waiting_for_delay
     net.run(1)
-    assert (watcher.state, watcher.waiting_for_delay, ours.waiting_for_delay) == ("connecting", True, False)
+    assert (watcher.state, watcher.waiting_for_delay, ours.waiting_for_delay) == ("lobby", True, False)
     net.run(3)
     assert (watcher.state, watcher.waiting_for_delay) == ("running", False)

@@ -22,8 +22,16 @@ def hex8(digest):
     return f"{digest:08x}"
 
 
+def without_ids(commands):
+    """The vectors have none. test_rooms.py holds them equal to the Python client's."""
+    return [{"player": each["player"], "data": each["data"]} for each in commands]
+
+
 def named_frames(frames):
-    return [frame | {"digest": hex8(frame["digest"])} for frame in frames]
+    return [
+        frame | {"digest": hex8(frame["digest"]), "commands": without_ids(frame["commands"])}
+        for frame in frames
+    ]
 
 
 def named_options(options, names):
@@ -214,7 +222,8 @@ def test_events(either):
         notice = told[name] | {"reason": told[name]["reason"].upper()}
         assert events[name]["fields"].items() <= notice.items()
     assert told["DESYNC"]["desync"] == events["DESYNC"]["fields"]
-    assert told["COMMAND"]["command"].items() <= events["PIECE"]["fields"].items()
+    [command] = without_ids([told["COMMAND"]["command"]])
+    assert command.items() <= events["PIECE"]["fields"].items()
     assert room["match"]["seed"] == events["STARTED"]["fields"]["seed"]
     result = room["result"] | {"reason": room["result"]["reason"].upper()}
     assert events["ENDED"]["fields"].items() <= result.items()
@@ -233,6 +242,7 @@ def test_records(either):
         if match and case["match"]["options"]["start"] not in ("auto", "ready", "leader"):
             case["match"]["options"]["start"] = "unknown"  # It is an enum in C#.
         if match:
+            match["commands"] = without_ids(match["commands"])
             match["options"] = named_options(match["options"], case["match"]["options"])
         assert match == case["match"], case["name"]
         assert named_frames(room["frames"]) == case["frames"], case["name"]
