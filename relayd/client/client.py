@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Mapping
 from typing import Any, Self
 
 from relayd.client.core.credentials import read_credentials
-from relayd.client.core.session import Session
 from relayd.client.core.views import ClientStats, Notice, RosterEntry, State
 from relayd.client.driver import Driver
 from relayd.client.status import Status
@@ -39,9 +38,9 @@ class Client:
         transport: Transport | None = None,
     ) -> None:
         transport = transport or UdpTransport()
-        session = Session(transport.random_bytes, check_int("from_tick", from_tick, 0, limits.U64))
-        self._session, self._replica = session, session.replica
-        self._driver = Driver(transport, session)
+        self._driver = Driver(transport, check_int("from_tick", from_tick, 0, limits.U64))
+        self._session = session = self._driver.session
+        self._replica = session.replica
         self._status = Status(self._driver)
         try:
             credentials = read_credentials(

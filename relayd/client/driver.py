@@ -3,13 +3,13 @@
 from collections import Counter
 
 from relayd.client.core.session import Session
-from relayd.client.transport import Transport
+from relayd.client.transport import Transport, network_of
 
 
 class Driver:
-    def __init__(self, transport: Transport, session: Session) -> None:
+    def __init__(self, transport: Transport, from_tick: int) -> None:
         self.transport = transport
-        self.session = session
+        self.session = Session(network_of(transport)._replace(send=self._send), from_tick)
         self.closed = False
         self.pumped_at = transport.now()
         self.traffic: Counter[str] = Counter()
@@ -22,13 +22,13 @@ class Driver:
             traffic["bytes_received"] += len(data)
             session.receive(data, path, now)
         session.handle_timer(now)
-        for data, path in session.outgoing:
-            traffic["datagrams_sent"] += 1
-            traffic["bytes_sent"] += len(data)
-            transport.send(data, path)
-        session.outgoing.clear()
         if not session.active:
             transport.close()
+
+    def _send(self, data: bytes, path: str) -> None:
+        self.traffic["datagrams_sent"] += 1
+        self.traffic["bytes_sent"] += len(data)
+        self.transport.send(data, path)
 
     def go_on_leaving(self) -> bool:
         """One step of giving the seat up. False once it is over, and the driver closed."""

@@ -3,8 +3,7 @@
 from contextlib import closing, suppress
 
 from relayd.client.core.listing import Listing
-from relayd.client.core.network import Network
-from relayd.client.transport import Transport, UdpTransport
+from relayd.client.transport import Transport, UdpTransport, network_of
 from relayd_protocol.address import split_address
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.model import RoomListing
@@ -16,7 +15,7 @@ def list_rooms(address: str, *, limit: int = 1000, transport: Transport | None =
     """At most `limit` public rooms, in order of their ids. Blocks, and raises RelayError on failure."""
     split_address(address)
     with closing(transport or UdpTransport()) as transport:
-        listing = Listing(Network(transport.random_bytes, transport.send), address, limit)
+        listing = Listing(network_of(transport), address, limit)
         while not listing.complete:
             listing.handle_timer(transport.now())
             transport.sleep(_STEP_S)

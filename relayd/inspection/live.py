@@ -9,7 +9,6 @@ from itertools import groupby, islice
 
 from relayd.client.core.connection import UP_BODY_BYTES
 from relayd.client.core.credentials import read_credentials
-from relayd.client.core.session import Session
 from relayd.client.driver import Driver
 from relayd.client.transport import UdpTransport
 from relayd.inspection.recording import Recording
@@ -37,7 +36,7 @@ class _ReplayClient(Driver):
     ) -> None:
         """The one that is given `options` creates the room, and is the only one to decode whole frames."""
         transport = UdpTransport()
-        super().__init__(transport, Session(transport.random_bytes, 0 if options else U64))
+        super().__init__(transport, 0 if options else U64)
         self.player = player
         self.replica = self.session.replica
         self.replica.controls.muted = True

@@ -98,6 +98,13 @@ class RemoteClient:
         return turn["frames"]
 
 
+class NamedClient(RemoteClient):
+    """Its DNS is what the test gave to SetName."""
+
+    def _connect(self, address, words):
+        return self.program.ask("ConnectNamed", address, *words)
+
+
 class PipedClient(RemoteClient):
     """Its clock and its datagrams are the test's."""
 

@@ -62,11 +62,20 @@ def test_a_node_that_is_silent_or_full_makes_the_client_fall_back(mono):
     assert (relay.address, join[HOPS], join[114:119]) == ("first:1", 0, sized8("duel"))
 
 
+def test_a_node_that_is_slow_and_goes_on_sending_challenges_is_not_left(mono):
+    relay = Script(mono)
+    redirect(relay, "busy:2")
+    relay.challenge()
+    relay.wait(4.1)
+    relay.welcome()
+    assert {address for turn in relay.client.turns[3:] for _, address, _ in turn["sent"]} == {"busy:2"}
+
+
 def test_a_rate_limit_is_waited_out_and_is_the_error_if_it_lasts(mono):
     relay = Script(mono)
     relay.challenge()
     relay.answer(REFUSED, RATE_LIMITED, signed=False)
-    relay.wait(4)
+    relay.wait(8)
     assert relay.client.state == "connecting"
     relay.wait(1)
     assert relay.client.error["code"] == "rate_limited"

@@ -41,7 +41,7 @@ namespace Relayd
         /// <summary>It becomes Ended or Closed only in a Poll or Pump, after the last frame.</summary>
         public ClientState State { get { lock (session) return FindState(); } }
 
-        /// <summary>A spectator is in, and stays Connecting until the room is as old as its delay.</summary>
+        /// <summary>A spectator is in, and gets no record until the room is as old as its delay.</summary>
         public bool WaitingForDelay { get { lock (session) return session.WaitingForDelay; } }
 
         /// <summary>Once closed for a fault. Otherwise null.</summary>
@@ -153,7 +153,7 @@ namespace Relayd
             }
         }
 
-        /// <summary>ORs the bits into the action of exactly one committed input, in the order pressed.</summary>
+        /// <summary>ORs the bits into the action of exactly one committed input, in order.</summary>
         public void Press(int bits)
         {
             Check.Range(bits, 1, ushort.MaxValue, nameof(bits));

@@ -22,15 +22,18 @@ _INTENTS = {None: Intent.JOIN_OR_CREATE, True: Intent.CREATE, False: Intent.JOIN
 @dataclass(frozen=True, slots=True)
 class Credentials:
     addresses: list[str]
+    """A token's comes before the game's own."""
     join: Join
     secret: bytes = field(repr=False)
     member: bytes
     resume_key: bytes = field(repr=False)
+    path: str | None = None
+    """In an automatic resume, the old connection's."""
 
     def token_at(self, node: str) -> ResumeToken:
         return ResumeToken(self.member, self.resume_key, node)
 
-    def auto_resume(self, node: str, state: RoomState, rtt_s: float) -> Self:
+    def auto_resume(self, addresses: list[str], path: str, state: RoomState, rtt_s: float) -> Self:
         """With which this same client takes its seat again."""
         join = Join(
             self.join.instance,
@@ -41,7 +44,7 @@ class Credentials:
             digest=state.digest,
             checksum=state.checksum,
         )
-        return replace(self, addresses=[node], join=join, secret=self.resume_key)
+        return replace(self, addresses=addresses, path=path, join=join, secret=self.resume_key)
 
 
 def read_credentials(

@@ -1,40 +1,56 @@
 """The handshake that takes a seat or retakes it, through refusals and redirects."""
 
+import math
 from dataclasses import replace
 
 from relayd.client.core.connection import Connection
 from relayd.client.core.credentials import Credentials
-from relayd.client.core.handshake import PATIENCE_S, Handshake
+from relayd.client.core.handshake import PATIENCE_S, REPEAT_S, Handshake
 from relayd.client.core.network import Network
+from relayd.client.core.paths import Paths
 from relayd_protocol.codes import DatagramKind, ErrorCode, Method
 from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Challenge, Redirect, Welcome, decode_refusal
 from relayd_protocol.keys import connection_keys
 
-_CHALLENGE_S, _ANSWER_S = 1.5, 3.0
-"""A node that a redirect names has this long to send its challenge, and its answer."""
+_LIMIT_S = 20.0
+"""For a relay that goes on sending challenges, as one does that is working through a crowd."""
+_FALL_BACK_S = 1.5
+"""A node that a redirect names has this long to send its challenge."""
+_RESUME_ANSWER_S = 1.2
+"""A resume waits for no directory, and a match is going on."""
 _DOUBT_S = 3.0
 _REDIRECTS = 8
 
 
 class Joining(Handshake):
     def __init__(self, network: Network, credentials: Credentials, patience_s: float = PATIENCE_S) -> None:
-        super().__init__(network, credentials.addresses, patience_s)
+        paths = Paths(network, credentials.addresses, credentials.path)
+        super().__init__(network, paths, patience_s, max(patience_s, _LIMIT_S))
         self.connection: Connection | None = None
         """Set by the WELCOME, which ends the handshake."""
         self._credentials = credentials
         self._join = credentials.join
         self._automatic = self._join.method is Method.AUTO_RESUME
         if self._automatic:
-            self._silence_code = ErrorCode.RECONNECT_FAILED
+            self._silence_code, self._answer_s = ErrorCode.RECONNECT_FAILED, _RESUME_ANSWER_S
             self._longest_rtt_s = min(2 * self._join.rtt_ms / 1000, self._longest_rtt_s)
         self._redirects = 0
-        self._redirected_at = 0.0
-        self._fall_back_s = _CHALLENGE_S
+        self._believe_at = math.inf
+
+    @property
+    def addresses(self) -> list[str]:
+        """Those that were dialled last: a redirect's, or else the first ones."""
+        return self._paths.addresses
+
+    def node_at(self, path: str) -> str:
+        """An address that leads to this one node. The game's own may be a name that a fleet shares."""
+        address = self._paths.known[path]
+        is_name = address not in self._paths.known
+        return path if is_name and not self._join.hops and address == self.addresses[-1] else address
 
     def _encode_request(self, challenge: Challenge) -> bytes:
         self._keys = connection_keys(self._credentials.secret, challenge.client_nonce, challenge.server_nonce)
-        self._fall_back_s = _ANSWER_S
         return self._keys.up.seal(replace(self._join, rtt_ms=round(self._rtt_s * 1000)).encode(challenge))
 
     def _take_answer(self, kind: DatagramKind, data: bytes, path: str, now: float) -> None:
@@ -44,12 +60,14 @@ class Joining(Handshake):
         elif kind is DatagramKind.REDIRECT and signed:
             self._follow(Redirect.decode(data))
         elif kind is DatagramKind.REFUSED:
-            self._take_refusal(decode_refusal(data), path, signed)
+            self._take_refusal(decode_refusal(data), path, signed, now)
 
     def _check_timeouts(self) -> None:
-        super()._check_timeouts()
-        if self._join.hops and self._elapsed - self._redirected_at >= self._fall_back_s:
+        if self._refusal and self._elapsed >= self._believe_at:
+            raise self._refusal
+        if self._join.hops and not self.challenged and self._elapsed - self._stage_at >= _FALL_BACK_S:
             self._fall_back()
+        super()._check_timeouts()
 
     def _follow(self, redirect: Redirect) -> None:
         self._redirects += 1
@@ -59,27 +77,34 @@ class Joining(Handshake):
                 f"after {_REDIRECTS} redirects, {redirect.address} has not taken the join",
             )
         self._join = replace(self._join, hops=self._join.hops + 1)
-        self._redirected_at, self._fall_back_s = self._elapsed, _CHALLENGE_S
-        self._give_up_at = self._elapsed + PATIENCE_S
-        self.deadline = 0.0
-        self._dial([redirect.address])
+        self._dial(Paths(self._network, [redirect.address]))
 
     def _fall_back(self) -> None:
         self._join = replace(self._join, hops=0)
-        self._dial(self._credentials.addresses)
+        self._dial(Paths(self._network, self._credentials.addresses))
 
-    def _take_refusal(self, error: RelayError, path: str, signed: bool) -> None:
+    def _take_refusal(self, error: RelayError, path: str, signed: bool, now: float) -> None:
         self._refusal = error
         if error.code is ErrorCode.RATE_LIMITED and not signed:
             return
         if self._join.hops and error.retryable:
             self._fall_back()
-        elif self._automatic and not signed:
-            # Anyone on the way could have sent it, so the real relay gets time to answer.
-            self._give_up_at = min(self._give_up_at, self._elapsed + _DOUBT_S)
+        elif not signed and self._join.method in (Method.RESUME, Method.AUTO_RESUME):
+            self._ask_elsewhere(error, path)
         elif self._automatic and error.retryable:
+            self._believe_at = math.inf
             self._start_over()
-        elif not signed and len(self._addresses) > 1:
-            self._dial([other for other in self._addresses if other != path])
+            self.deadline = now + REPEAT_S
         else:
+            raise error
+
+    def _ask_elsewhere(self, error: RelayError, path: str) -> None:
+        """A node that does not hold the seat has no key to sign with. Another node may hold it."""
+        self._paths.note_refusal(path)
+        if path == self._credentials.path:
+            # Anyone on the way could have sent it, so the JOIN stands and the real node gets time to answer.
+            self._believe_at = min(self._believe_at, self._elapsed + _DOUBT_S)
+        elif not self._paths.exhausted:
+            self._start_over()
+        elif not self._automatic:
             raise error

@@ -2,6 +2,7 @@
 
 from relayd.client.core.handshake import PATIENCE_S, Handshake
 from relayd.client.core.network import Network
+from relayd.client.core.paths import Paths
 from relayd_protocol.codes import DatagramKind
 from relayd_protocol.handshake import Challenge, decode_refusal, decode_rooms, encode_list
 from relayd_protocol.model import RoomListing
@@ -9,7 +10,7 @@ from relayd_protocol.model import RoomListing
 
 class Listing(Handshake):
     def __init__(self, network: Network, address: str, limit: int) -> None:
-        super().__init__(network, [address], PATIENCE_S)
+        super().__init__(network, Paths(network, [address]), PATIENCE_S, PATIENCE_S)
         self.rooms: list[RoomListing] = []
         self.complete = limit <= 0
         self._limit = limit
@@ -26,6 +27,6 @@ class Listing(Handshake):
             page, more = decode_rooms(data)
             self.rooms += page[: self._limit - len(self.rooms)]
             self.complete = not (more and page) or len(self.rooms) == self._limit
-            self._give_up_at, self.deadline = self._elapsed + PATIENCE_S, 0.0
+            self._give_up_at = self._elapsed + PATIENCE_S
             # A page names only its nonce, so with a new one a late copy cannot pass for the next page.
             self._start_over()

@@ -9,3 +9,5 @@ class Network(NamedTuple):
     """From a cryptographic generator."""
     send: Callable[[bytes, str], object]
     """Takes a datagram and its path. What cannot be sent is lost."""
+    resolve: Callable[[str], list[str]] = lambda address: [address]
+    """The paths that an address is known to lead to so far. It never blocks, so ask again."""

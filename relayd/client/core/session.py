@@ -1,7 +1,6 @@
-"""The client core's whole boundary: `receive`, `handle_timer`, `outgoing` and `deadline`."""
+"""The client core's whole boundary: `receive`, `handle_timer` and `deadline`."""
 
 import math
-from collections.abc import Callable
 
 from relayd.client.core.connection import Connection
 from relayd.client.core.credentials import Credentials
@@ -28,21 +27,21 @@ _SEALED = (DatagramKind.DOWN, DatagramKind.PROBE, DatagramKind.CLOSE)
 class Session:
     """One stay in a room, over as many connections as it takes."""
 
-    def __init__(self, random_bytes: Callable[[int], bytes], from_tick: int) -> None:
+    def __init__(self, network: Network, from_tick: int) -> None:
         self.replica = Replica(from_tick)
         self.wakeups = Wakeups()
-        self.outgoing: list[tuple[bytes, str]] = []
-        """Datagrams to send, each with its path. The caller empties it after each call."""
         self.error: RelayError | None = None
         self.token: ResumeToken | None = None
         self.connection: Connection | None = None
         """The newest connection, which may be gone."""
         self.joining: Joining | None = None
         self.dropped = self.resumes = 0
-        self._network = Network(random_bytes, lambda data, path: self.outgoing.append((data, path)))
+        self._network = network
         self._sender: Sender | None = None
         self._flush_until = self._leave_until = math.inf
         self._told_desync = False
+        self._addresses: list[str] = []
+        """Those that led to the node, and may again if its path changes."""
 
     def start(self, credentials: Credentials) -> None:
         self._credentials = credentials
@@ -94,7 +93,7 @@ class Session:
             else:
                 self.joining.receive(data, path, now)
                 if self.joining.connection:
-                    self._adopt(self.joining.connection)
+                    self._adopt(self.joining.connection, self.joining)
         except DecodeError:
             self.dropped += 1
         except RelayError as error:
@@ -146,9 +145,10 @@ class Session:
 
     # Connecting
 
-    def _adopt(self, connection: Connection) -> None:
+    def _adopt(self, connection: Connection, joining: Joining) -> None:
         self.resumes += self.token is not None
-        self.token = self._credentials.token_at(connection.path)
+        self.token = self.token or self._credentials.token_at(joining.node_at(connection.path))
+        self._addresses = joining.addresses
         self.replica.take_welcome(connection.welcome)
         self.connection, self.joining = connection, None
         self._sender = Sender(self._network, connection, self.replica)
@@ -158,8 +158,10 @@ class Session:
         state = self.replica.state
         if state.ended:
             self.stop()
-        elif self.token and self.connection and not self.joining:
-            credentials = self._credentials.auto_resume(self.token.address, state, self.connection.rtt_s)
+        elif self.connection and not self.joining:
+            credentials = self._credentials.auto_resume(
+                self._addresses, self.connection.path, state, self.connection.rtt_s
+            )
             # The last leader's seat outlasts the grace, for as long as the empty room does.
             held_s = max(state.options.grace_s, state.options.empty_timeout_s)
             patience_s = state.options.offline_after_s + held_s + _SPARE_PATIENCE_S

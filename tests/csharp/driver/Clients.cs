@@ -1,8 +1,11 @@
 using System;
+using System.Collections.Concurrent;
 using System.Collections.Generic;
 using System.Linq;
+using System.Net;
 using System.Net.Sockets;
 using System.Reflection;
+using System.Threading;
 using System.Threading.Tasks;
 using Relayd.Net;
 using Relayd.Protocol;
@@ -13,9 +16,26 @@ namespace Relayd.Tests
     static class Clients
     {
         static readonly List<(Client Client, PipedTransport Pipe)> All = new();
+        static readonly ConcurrentDictionary<string, IPAddress[]> Names = new();
+        static readonly List<Socket> Held = new();
 
         public static int Connect(string address, string[] options) =>
             Keep(new Client(address, Words.Fill(new ClientOptions(), options)), null);
+
+        /// <summary>On real sockets, with the names that SetName gave in place of DNS.</summary>
+        public static int ConnectNamed(string address, string[] options) => Keep(
+            new Client(address, Words.Fill(new ClientOptions(), options), new UdpTransport(LookUp)), null);
+
+        public static void SetName(string name, string[] hosts) =>
+            Names[name] = hosts.Select(IPAddress.Parse).ToArray();
+
+        /// <summary>An address's paths once there are that many, or after 5 s. Nothing is sent.</summary>
+        public static object Resolve(string address, int count)
+        {
+            var transport = new UdpTransport(LookUp);
+            SpinWait.SpinUntil(() => transport.Resolve(Address.Parse(address)).Length >= count, 5000);
+            return transport.Resolve(Address.Parse(address));
+        }
 
         public static int ConnectPiped(byte[] entropy, long nowUs, string address, string[] options)
         {
@@ -73,10 +93,28 @@ namespace Relayd.Tests
                 ((Socket)Field(route, "socket")).Shutdown(SocketShutdown.Send);
         }
 
+        /// <summary>Until DisposeAll. Returns the last one's descriptor.</summary>
+        public static long HoldSockets(int count)
+        {
+            while (Held.Count < count)
+                Held.Add(new Socket(AddressFamily.InterNetwork, SocketType.Dgram, ProtocolType.Udp));
+            return (long)Held.Last().Handle;
+        }
+
         public static void DisposeAll()
         {
             All.ForEach(each => each.Client.Dispose());
             All.Clear();
+            Names.Clear();
+            Held.ForEach(socket => socket.Dispose());
+            Held.Clear();
+        }
+
+        // A name with no addresses stands for a server that does not answer.
+        static IPAddress[] LookUp(string name)
+        {
+            SpinWait.SpinUntil(() => !Names.TryGetValue(name, out IPAddress[] found) || found.Length > 0);
+            return Names[name];
         }
 
         static void Play(Client client, ReadOnlyList<Frame> frames)

@@ -44,10 +44,12 @@ namespace Relayd.Tests
         public byte[] Random(int count) => Enumerable.Range(0, count)
             .Select(_ => entropy.Count > 0 ? entropy.Dequeue() : (byte)random.Next()).ToArray();
 
-        public IRoute[] Open(Address address)
+        public Address[] Resolve(Address address) => new[] { address };
+
+        public IRoute Open(Address path)
         {
-            routes.Add(new Route { Transport = this, Number = routes.Count, Address = address });
-            return new IRoute[] { routes.Last() };
+            routes.Add(new Route { Transport = this, Number = routes.Count, Path = path });
+            return routes.Last();
         }
 
         public IRoute Receive(byte[] buffer, out int length)
@@ -75,14 +77,14 @@ namespace Relayd.Tests
             public int Number;
             public bool Closed;
 
-            public Address Address { get; set; }
+            public Address Path { get; set; }
 
             public void Send(Writer datagram)
             {
                 if (Closed)
                     throw new ObjectDisposedException(nameof(Route));
                 long before = GC.GetAllocatedBytesForCurrentThread();
-                Transport.sent.Add(new object[] { Number, Address, datagram.Written.ToArray() });
+                Transport.sent.Add(new object[] { Number, Path, datagram.Written.ToArray() });
                 Transport.Allocated += GC.GetAllocatedBytesForCurrentThread() - before;
             }
 

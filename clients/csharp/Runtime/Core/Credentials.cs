@@ -12,13 +12,18 @@ namespace Relayd.Core
 
         public readonly Join Join;
         public readonly byte[] Secret;
+
+        /// <summary>A token's comes before the game's own.</summary>
         public readonly Address[] Addresses;
 
         Credentials(Join join, byte[] secret, params Address[] addresses)
         {
             (Join, Secret) = (join, secret);
-            Addresses = addresses.GroupBy(address => address.ToString(), (_, same) => same.First()).ToArray();
+            Addresses = addresses.Distinct().ToArray();
         }
+
+        /// <summary>In an automatic resume, the old connection's.</summary>
+        public Address? Path { get; private set; }
 
         /// <summary>
         /// Throws RelayError for a bad ticket or token, and ArgumentException for the rest.
@@ -48,8 +53,12 @@ namespace Relayd.Core
             : new ResumeToken(Join.Member, Secret, node);
 
         /// <summary>With which this same client takes its seat again.</summary>
-        public Credentials AutoResume(ResumeToken token) =>
-            Resuming(token, Method.AutoResume, Join.Instance, token.Node);
+        public Credentials AutoResume(ResumeToken token, Address[] addresses, Address path)
+        {
+            Credentials credentials = Resuming(token, Method.AutoResume, Join.Instance, addresses);
+            credentials.Path = path;
+            return credentials;
+        }
 
         static Credentials Resuming(ResumeToken token, Method method, byte[] instance, params Address[] nodes)
         {

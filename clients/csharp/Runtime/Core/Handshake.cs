@@ -8,19 +8,29 @@ namespace Relayd.Core
     /// <summary>Gets a cookie from a relay, then repeats one request until it is answered.</summary>
     internal abstract class Handshake : IDisposable
     {
+        /// <summary>For a CHALLENGE.</summary>
         public const long PatienceUs = 4500 * Us.Ms;
-        const long RepeatUs = 150 * Us.Ms, AnswerUs = 1200 * Us.Ms, RedialUs = 3 * Us.Second;
+
+        const long RepeatUs = 150 * Us.Ms, LongestRepeatUs = Us.Second;
+        const long HeadStartUs = Us.Second, ReopenUs = 3 * Us.Second;
+
+        // A cookie lasts a little longer.
+        const long LongestAnswerUs = 8 * Us.Second;
 
         protected readonly Writer Datagram = new Writer();
-        readonly INetwork network;
-        readonly List<Address> unresolved = new List<Address>();
-        readonly List<IRoute> routes = new List<IRoute>();
-        Address[] addresses = Array.Empty<Address>();
+        protected readonly INetwork Network;
+        readonly Dictionary<Address, IRoute> routes = new Dictionary<Address, IRoute>();
+        readonly long patienceUs;
         byte[] nonce = Array.Empty<byte>();
-        long dialedAt, repeatAt, challengedAt, lastHelloAt;
+        long openedAt, repeatAt, lastHelloAt;
         long? firstHelloAt;
 
-        protected Handshake(INetwork network) => this.network = network;
+        /// <summary>It fails after that patience with no CHALLENGE, or at GiveUpAt.</summary>
+        protected Handshake(INetwork network, Paths paths, long patienceUs, long now)
+        {
+            (Network, Paths, this.patienceUs, openedAt) = (network, paths, patienceUs, now);
+            StartOver(now);
+        }
 
         public RelayError? Failure { get; protected set; }
         public long RttUs { get; private set; }
@@ -28,40 +38,49 @@ namespace Relayd.Core
         /// <summary>The route that the CHALLENGE came by, once one has.</summary>
         public IRoute? Route { get; private set; }
 
+        protected Paths Paths { get; private set; }
         protected long GiveUpAt { get; set; }
         protected RelayError? LastRefusal { get; set; }
-        protected bool HasOtherRoutes => routes.Count + unresolved.Count > 1;
+
+        /// <summary>When HELLO began, or once there is a Route, the request.</summary>
+        protected long StageAt { get; private set; }
+
+        /// <summary>
+        /// How long a request waits before the handshake starts over. That costs a busy relay the work again,
+        /// and the client its place in the queue, so the wait is long and doubles each time.
+        /// </summary>
+        protected long AnswerUs { get; set; } = 4 * Us.Second;
 
         protected RelayError Silence => new RelayError(
             ErrorCode.NetworkError,
-            $"no answer from {addresses[0]}" + (network.Trouble == "" ? "" : $": {network.Trouble}"));
+            $"no answer from {Paths.Addresses[0]}" + (Network.Trouble == "" ? "" : $": {Network.Trouble}"));
 
         public virtual void Step(long now)
         {
-            if (now >= GiveUpAt)
+            if (now >= GiveUpAt || (Route == null && now - StageAt >= patienceUs))
                 Failure ??= GiveUp();
             if (Failure != null)
                 return;
-            if (Route != null && now - challengedAt > AnswerUs + RttUs)
+            if (Route != null && now - StageAt > AnswerUs + RttUs)
+            {
+                AnswerUs = Math.Min(2 * AnswerUs, LongestAnswerUs);
                 StartOver(now);
-            else if (Route == null && now - Math.Max(dialedAt, challengedAt) > RedialUs)
-                Dial(addresses, now); // The device may be on another network by now.
-            Resolve(now);
-            if (now < repeatAt || routes.Count == 0)
-                return;
-            repeatAt = now + RepeatUs;
-            foreach (IRoute route in routes)
-                if (Route == null || Route == route)
-                    route.Send(Datagram);
-            lastHelloAt = now;
-            firstHelloAt ??= now;
+            }
+            if (Route == null)
+                SendHello(now);
+            else if (now >= repeatAt)
+            {
+                // A request that has waited long is more likely queued than lost.
+                repeatAt = now + Math.Clamp((now - StageAt) / 3, RepeatUs, LongestRepeatUs);
+                Route.Send(Datagram);
+            }
         }
 
         /// <summary>False if the datagram is malformed, or belongs to no attempt under way.</summary>
         public bool Receive(IRoute route, byte[] data, int length, long now)
         {
             DatagramKind kind = Wire.KindOf(data, length);
-            if (kind == DatagramKind.Foreign || Failure != null || !routes.Contains(route))
+            if (kind == DatagramKind.Foreign || Failure != null || !IsAsked(route))
                 return false;
             try
             {
@@ -83,9 +102,9 @@ namespace Relayd.Core
         /// <summary>Closes every route that has not been taken.</summary>
         public void Dispose()
         {
-            routes.ForEach(route => route.Dispose());
+            foreach (IRoute route in routes.Values)
+                route.Dispose();
             routes.Clear();
-            unresolved.Clear();
         }
 
         protected abstract void WriteRequest(Challenge challenge);
@@ -103,22 +122,21 @@ namespace Relayd.Core
         protected void Dial(Address[] addresses, long now)
         {
             Dispose();
-            (this.addresses, dialedAt) = (addresses, now);
-            unresolved.AddRange(addresses);
+            (Paths, openedAt) = (new Paths(Network, addresses, null), now);
             StartOver(now);
         }
 
         protected void StartOver(long now, bool pause = false)
         {
-            nonce = network.Random(Wire.NonceBytes);
-            (Route, firstHelloAt, repeatAt) = (null, null, pause ? now + RepeatUs : now);
+            nonce = Network.Random(Wire.NonceBytes);
+            (Route, firstHelloAt, StageAt, repeatAt) = (null, null, now, pause ? now + RepeatUs : now);
             Challenge.WriteHello(Datagram, nonce);
         }
 
         /// <summary>The caller owns the route from now on.</summary>
         protected IRoute Take(IRoute route)
         {
-            routes.Remove(route);
+            routes.Remove(route.Path);
             return route;
         }
 
@@ -127,19 +145,31 @@ namespace Relayd.Core
             // After a long silence it is the last HELLO that got through, not the first.
             long sinceFirst = now - (firstHelloAt ?? now);
             RttUs = sinceFirst < 500 * Us.Ms ? sinceFirst : now - lastHelloAt;
-            (Route, challengedAt, repeatAt) = (route, now, now);
+            (Route, Paths.Last, StageAt, repeatAt) = (route, route.Path, now, now);
             WriteRequest(challenge);
         }
 
-        void Resolve(long now)
+        bool IsAsked(IRoute route) => Route == null ? routes.ContainsValue(route) : route == Route;
+
+        void SendHello(long now)
         {
-            for (int index = unresolved.Count - 1; index >= 0; index--)
-                if (network.Open(unresolved[index]) is IRoute[] opened)
-                {
-                    unresolved.RemoveAt(index);
-                    routes.AddRange(opened);
-                    repeatAt = now;
-                }
+            Address? preferred = now - StageAt < HeadStartUs ? Paths.Preferred : null;
+            bool found = preferred == null && Paths.Resolve();
+            if (!found && now < repeatAt)
+                return;
+            // The device may be on another network by now.
+            if (now - Math.Max(openedAt, StageAt) > ReopenUs)
+            {
+                Dispose();
+                openedAt = now;
+            }
+            foreach (Address path in preferred == null ? Paths.Candidates : new[] { preferred })
+            {
+                if (!routes.ContainsKey(path))
+                    routes[path] = Network.Open(path);
+                routes[path].Send(Datagram);
+                (firstHelloAt, lastHelloAt, repeatAt) = (firstHelloAt ?? now, now, now + RepeatUs);
+            }
         }
     }
 }

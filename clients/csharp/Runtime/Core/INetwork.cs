@@ -13,16 +13,17 @@ namespace Relayd.Core
         /// <summary>From a cryptographic generator.</summary>
         byte[] Random(int count);
 
-        /// <summary>
-        /// A new route to each IP address of the name. Null while it is looked up: ask again.
-        /// </summary>
-        IRoute[]? Open(Address address);
+        /// <summary>The paths that an address is known to have so far. It never blocks: ask again.</summary>
+        Address[] Resolve(Address address);
+
+        /// <summary>A new route to a path that Resolve gave.</summary>
+        IRoute Open(Address path);
     }
 
-    /// <summary>A way to one IP address and port. What cannot be sent is lost.</summary>
+    /// <summary>The socket for one path. What cannot be sent is lost.</summary>
     internal interface IRoute : IDisposable
     {
-        Address Address { get; }
+        Address Path { get; }
 
         void Send(Writer datagram);
     }

@@ -1,5 +1,6 @@
 #nullable enable
 using System;
+using System.Linq;
 using Relayd.Protocol;
 
 namespace Relayd.Core
@@ -8,25 +9,33 @@ namespace Relayd.Core
     internal sealed class Joining : Handshake
     {
         const int MostRedirects = 8;
-        const long HelloAfterRedirectUs = 1500 * Us.Ms, AnswerAfterRedirectUs = 3 * Us.Second;
         const long DoubtUs = 3 * Us.Second;
+
+        // For a relay that goes on sending challenges, as one does that is working through a crowd.
+        const long LimitUs = 20 * Us.Second;
+
+        // A node that a redirect names has this long to send its challenge.
+        const long FallBackUs = 1500 * Us.Ms;
+
+        // A resume waits for no directory, and a match is going on.
+        const long ResumeAnswerUs = 1200 * Us.Ms;
 
         readonly Credentials credentials;
         readonly Join join;
         readonly RoomState state;
         Keys? keys;
         int redirects;
-        long redirectedAt;
 
         // When an unsigned refusal of an automatic resume is believed, unless the relay says otherwise.
         long? believeAt;
 
         public Joining(INetwork network, Credentials credentials, RoomState state, long patienceUs, long now)
-            : base(network)
+            : base(network, new Paths(network, credentials.Addresses, credentials.Path), patienceUs, now)
         {
             (this.credentials, this.state, join) = (credentials, state, credentials.Join);
-            GiveUpAt = now + patienceUs;
-            Dial(credentials.Addresses, now);
+            GiveUpAt = now + Math.Max(patienceUs, LimitUs);
+            if (Automatic)
+                AnswerUs = ResumeAnswerUs;
         }
 
         /// <summary>Once a JOIN is out, the relay may have replaced the old connection.</summary>
@@ -34,14 +43,26 @@ namespace Relayd.Core
 
         public Connection? Connection { get; private set; }
 
+        /// <summary>Those that were dialled last: a redirect's, or else the first ones.</summary>
+        public Address[] Addresses => Paths.Addresses;
+
         bool Automatic => join.Method == Method.AutoResume;
+
+        /// <summary>
+        /// An address that leads to this one node. The game's own may be a name that a fleet shares.
+        /// </summary>
+        public Address NodeAt(Address path)
+        {
+            Address address = Paths.Known[path];
+            bool isName = !Paths.Known.ContainsKey(address), isOwn = address.Equals(Addresses.Last());
+            return isName && isOwn && join.Hops == 0 ? path : address;
+        }
 
         public override void Step(long now)
         {
             if (now >= believeAt)
                 Failure ??= LastRefusal;
-            long waitUs = Route == null ? HelloAfterRedirectUs : AnswerAfterRedirectUs;
-            if (join.Hops > 0 && now - redirectedAt > waitUs)
+            if (join.Hops > 0 && Route == null && now - StageAt > FallBackUs)
                 FallBack(now);
             base.Step(now);
         }
@@ -82,7 +103,6 @@ namespace Relayd.Core
                 return;
             }
             join.Hops++;
-            (redirectedAt, GiveUpAt) = (now, now + PatienceUs);
             Dial(new[] { redirect.Node }, now);
         }
 
@@ -101,16 +121,24 @@ namespace Relayd.Core
                 return;
             if (refusal.Retryable && join.Hops > 0)
                 FallBack(now);
-            else if (!signed && HasOtherRoutes)
-            {
-                Take(route).Dispose();
-                StartOver(now);
-            }
-            else if (!signed && Automatic)
-                believeAt ??= now + DoubtUs;
+            else if (!signed && join.Method is Method.Resume or Method.AutoResume)
+                AskElsewhere(refusal, route.Path, now);
             else if (refusal.Retryable && Automatic)
                 StartOver(now, pause: true);
             else
+                Failure = refusal;
+        }
+
+        // A node that does not hold the seat has no key to sign with. Another node may hold it.
+        void AskElsewhere(RelayError refusal, Address path, long now)
+        {
+            Paths.NoteRefusal(path);
+            // Anyone on the way could have sent it, so the JOIN stands and the real node gets time to answer.
+            if (path.Equals(credentials.Path))
+                believeAt ??= now + DoubtUs;
+            else if (!Paths.Exhausted)
+                StartOver(now);
+            else if (!Automatic)
                 Failure = refusal;
         }
     }

@@ -11,11 +11,9 @@ namespace Relayd.Core
         public readonly List<RoomListing> Rooms = new List<RoomListing>();
         readonly int limit;
 
-        public Listing(INetwork network, Address address, int limit, long now) : base(network)
-        {
+        public Listing(INetwork network, Address address, int limit, long now)
+            : base(network, new Paths(network, new[] { address }, null), PatienceUs, now) =>
             (this.limit, GiveUpAt) = (limit, now + PatienceUs);
-            Dial(new[] { address }, now);
-        }
 
         public bool Complete { get; private set; }
 

@@ -20,6 +20,9 @@ namespace Relayd.Core
         Joining? joining;
         Sender? sender;
 
+        // The addresses that led to the node, and may again if its path changes, and the path that it had.
+        (Address[] Addresses, Address Path) node;
+
         // On the clock of AwakeUs: until when the queues may drain, and then until when LEAVE is repeated.
         long? flushUntil, farewellUntil;
 
@@ -114,17 +117,18 @@ namespace Relayd.Core
             if (joining == null || !joining.Receive(route, data, length, wakeups.AwakeUs))
                 return false;
             if (joining.Connection != null)
-                Adopt(joining.Connection, now);
+                Adopt(joining.Connection, joining, now);
             return true;
         }
 
-        void Adopt(Connection connection, long now)
+        void Adopt(Connection connection, Joining handshake, long now)
         {
             EndHandshake();
             Disconnect();
             (sender, connection.HeardAt) = (new Sender(connection, Replica), now);
             Resumes += Token == null ? 0 : 1;
-            Token ??= credentials!.TokenAt(connection.Route.Address);
+            Token ??= credentials!.TokenAt(handshake.NodeAt(connection.Route.Path));
+            node = (handshake.Addresses, connection.Route.Path);
             Replica.OnWelcome(connection.Welcome);
         }
 
@@ -180,7 +184,7 @@ namespace Relayd.Core
             RoomOptions options = State.Opened?.Options ?? new RoomOptions();
             TimeSpan held = options.Grace > options.EmptyTimeout ? options.Grace : options.EmptyTimeout;
             long patienceUs = (long)((options.OfflineAfter + held).TotalSeconds + 10) * Us.Second;
-            Credentials resuming = credentials!.AutoResume(Token!);
+            Credentials resuming = credentials!.AutoResume(Token!, node.Addresses, node.Path);
             joining = new Joining(network, resuming, State, patienceUs, wakeups.AwakeUs);
         }
 

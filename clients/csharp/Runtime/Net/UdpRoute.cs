@@ -21,10 +21,11 @@ namespace Relayd.Net
         Socket? socket;
         long reopenAt, backOffUs = FirstBackOffUs;
 
-        public UdpRoute(UdpTransport transport, Address address, IPEndPoint target) =>
-            (this.transport, Address, this.target) = (transport, address, target);
+        public UdpRoute(UdpTransport transport, Address path) =>
+            (this.transport, Path, target) =
+                (transport, path, new IPEndPoint(IPAddress.Parse(path.Host), path.Port));
 
-        public Address Address { get; }
+        public Address Path { get; }
 
         public void Send(Writer datagram)
         {

@@ -2,11 +2,9 @@
 using System;
 using System.Collections.Generic;
 using System.Diagnostics;
-using System.Linq;
 using System.Net;
 using System.Security.Cryptography;
 using System.Threading;
-using System.Threading.Tasks;
 using Relayd.Core;
 using Relayd.Protocol;
 
@@ -17,7 +15,10 @@ namespace Relayd.Net
     {
         readonly Stopwatch clock = Stopwatch.StartNew();
         readonly List<UdpRoute> routes = new List<UdpRoute>();
-        readonly Dictionary<string, Task<IPAddress[]>> lookups = new Dictionary<string, Task<IPAddress[]>>();
+        readonly Dictionary<Address, Resolver> resolvers = new Dictionary<Address, Resolver>();
+        readonly Func<string, IPAddress[]> dns;
+
+        public UdpTransport(Func<string, IPAddress[]>? dns = null) => this.dns = dns ?? Dns.GetHostAddresses;
 
         public long NowUs => clock.Elapsed.Ticks / 10;
         public string Trouble { get; set; } = "";
@@ -31,12 +32,21 @@ namespace Relayd.Net
             return bytes;
         }
 
-        public IRoute[]? Open(Address address)
+        public Address[] Resolve(Address address)
         {
-            UdpRoute[]? opened = LookUp(address.Host)
-                ?.Select(ip => new UdpRoute(this, address, new IPEndPoint(ip, address.Port))).ToArray();
-            routes.AddRange(opened ?? Array.Empty<UdpRoute>());
-            return opened;
+            if (!resolvers.TryGetValue(address, out Resolver? resolver))
+                resolver = resolvers[address] = new Resolver(address, dns);
+            Address[] paths = resolver.Paths(NowUs);
+            if (paths.Length == 0)
+                Trouble = resolver.Trouble;
+            return paths;
+        }
+
+        public IRoute Open(Address path)
+        {
+            var route = new UdpRoute(this, path);
+            routes.Add(route);
+            return route;
         }
 
         public IRoute? Receive(byte[] buffer, out int length)
@@ -49,20 +59,5 @@ namespace Relayd.Net
         }
 
         public void Forget(UdpRoute route) => routes.Remove(route);
-
-        IEnumerable<IPAddress>? LookUp(string host)
-        {
-            if (IPAddress.TryParse(host, out IPAddress? literal))
-                return new[] { literal };
-            if (!lookups.TryGetValue(host, out Task<IPAddress[]>? lookup))
-                lookup = lookups[host] = Task.Run(() => Dns.GetHostAddresses(host));
-            if (!lookup.IsCompleted)
-                return null;
-            lookups.Remove(host);
-            if (lookup.Exception == null)
-                return lookup.Result.Distinct();
-            Trouble = lookup.Exception.GetBaseException().Message;
-            return Array.Empty<IPAddress>();
-        }
     }
 }

@@ -13,7 +13,7 @@ namespace Relayd.Protocol
         public readonly string Host;
         public readonly ushort Port;
 
-        Address(string host, ushort port) => (Host, Port) = (host, port);
+        public Address(string host, ushort port) => (Host, Port) = (host, port);
 
         public static Address Parse(string address) =>
             TryParse(address?.Trim() ?? throw new ArgumentNullException(nameof(address)))
@@ -34,6 +34,10 @@ namespace Relayd.Protocol
             return valid && port > 0 ? new Address(host, port) : null;
         }
 
+        public override bool Equals(object? other) =>
+            other is Address its && (its.Host, its.Port) == (Host, Port);
+
+        public override int GetHashCode() => (Host, Port).GetHashCode();
         public override string ToString() => Host.IndexOf(':') >= 0 ? $"[{Host}]:{Port}" : $"{Host}:{Port}";
     }
 }
