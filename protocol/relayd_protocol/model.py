@@ -1,6 +1,6 @@
 """The values that games see. All are immutable and compare by value, live or from a journal."""
 
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass
 from typing import Any, ClassVar, Self
 
 from relayd_protocol import layouts, wire
@@ -47,13 +47,21 @@ class Event:
     """The seat's data, when a player joined."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Command:
     kind: ClassVar[str] = "command"
     player: int
     data: bytes
-    id: int = field(default=0, compare=False, repr=False)
-    """Unique in the room, and the same in a notice, a frame and a journal."""
+    _id: InitVar[int] = 0
+    """Not a field, since games compare commands, and hash what `asdict` makes of them."""
+
+    def __post_init__(self, _id: int) -> None:
+        vars(self)["_id"] = _id
+
+    @property
+    def id(self) -> int:
+        """Unique in the room, and the same in a notice, a frame and a journal."""
+        return int(vars(self)["_id"])
 
 
 @dataclass(frozen=True, slots=True)
