@@ -71,6 +71,15 @@ def test_a_node_that_is_slow_and_goes_on_sending_challenges_is_not_left(mono):
     assert {address for turn in relay.client.turns[3:] for _, address, _ in turn["sent"]} == {"busy:2"}
 
 
+def test_a_node_that_only_ever_sends_challenges_is_left_after_12_s(mono):
+    relay = Script(mono)
+    redirect(relay, "stuck:2")
+    for seconds, address in (4.1, "stuck:2"), (8, "first:1"):
+        relay.challenge()
+        relay.wait(seconds)
+        assert relay.address == address
+
+
 def test_a_rate_limit_is_waited_out_and_is_the_error_if_it_lasts(mono):
     relay = Script(mono)
     relay.challenge()

@@ -36,7 +36,7 @@ def queue_joins(net, monkeypatch):
     return install
 
 
-@pytest.mark.parametrize(("queue_s", "handshakes", "most_copies"), [(3.5, 1, 12), (7, 2, 28)])
+@pytest.mark.parametrize(("queue_s", "handshakes", "most_copies"), [(3.5, 1, 13), (7, 2, 30)])
 def test_a_queued_join_is_waited_for_with_few_retries(
     net, connect, queue_joins, queue_s, handshakes, most_copies
 ):

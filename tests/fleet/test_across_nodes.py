@@ -223,7 +223,7 @@ def test_a_client_falls_back_from_a_node_that_challenges_it_and_then_says_nothin
     deliver = a.deliver
     a.deliver = lambda datagram: datagram[0][3] == DatagramKind.JOIN or deliver(datagram)
     fleet.connect(b, room="duel", player=2)
-    fleet.run(2.9)
+    fleet.run(11.9)
     assert redirects(fleet) == 1
     fleet.run(0.6)
     assert redirects(fleet) == 2

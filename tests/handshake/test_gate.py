@@ -233,5 +233,5 @@ def test_a_limited_client_waits_its_turn_for_a_while(net, per_s, code):
     net.relay.policy.handshake_burst, net.relay.policy.handshakes_per_s = 1, per_s
     client = net.connect(room="room", player=1)
     knock_from(net, client.endpoint.address[0])
-    net.run(5)
+    net.run(20.5)
     assert (client.error and client.error.code, drops(net)["handshake_rate"] > 0) == (code, True)

@@ -59,7 +59,7 @@ class Handshake(ABC):
             found, targets = self._paths.resolve(), self._paths.candidates
         if found or now >= self.deadline:
             # A request that has waited long is more likely queued than lost.
-            pause_s = min(waited_s / 3, _LONGEST_REPEAT_S) if self.challenged else 0
+            pause_s = min(waited_s / 4, _LONGEST_REPEAT_S) if self.challenged else 0
             self.deadline = now + max(pause_s, REPEAT_S)
             for path in targets:
                 self._first_sent_at.setdefault(path, self._elapsed)

@@ -15,8 +15,8 @@ from relayd_protocol.keys import connection_keys
 
 _LIMIT_S = 20.0
 """For a relay that goes on sending challenges, as one does that is working through a crowd."""
-_FALL_BACK_S = 1.5
-"""A node that a redirect names has this long to send its challenge."""
+_CHALLENGE_S, _ANSWER_S = 1.5, 12.0
+"""A node that a redirect names has this long to send each challenge, and its answer."""
 _RESUME_ANSWER_S = 1.2
 """A resume waits for no directory, and a match is going on."""
 _DOUBT_S = 3.0
@@ -36,6 +36,7 @@ class Joining(Handshake):
             self._silence_code, self._answer_s = ErrorCode.RECONNECT_FAILED, _RESUME_ANSWER_S
             self._longest_rtt_s = min(2 * self._join.rtt_ms / 1000, self._longest_rtt_s)
         self._redirects = 0
+        self._redirected_at = 0.0
         self._believe_at = math.inf
 
     @property
@@ -65,7 +66,8 @@ class Joining(Handshake):
     def _check_timeouts(self) -> None:
         if self._refusal and self._elapsed >= self._believe_at:
             raise self._refusal
-        if self._join.hops and not self.challenged and self._elapsed - self._stage_at >= _FALL_BACK_S:
+        silent = not self.challenged and self._elapsed - self._stage_at >= _CHALLENGE_S
+        if self._join.hops and (silent or self._elapsed - self._redirected_at >= _ANSWER_S):
             self._fall_back()
         super()._check_timeouts()
 
@@ -77,6 +79,7 @@ class Joining(Handshake):
                 f"after {_REDIRECTS} redirects, {redirect.address} has not taken the join",
             )
         self._join = replace(self._join, hops=self._join.hops + 1)
+        self._redirected_at = self._elapsed
         self._dial(Paths(self._network, [redirect.address]))
 
     def _fall_back(self) -> None:

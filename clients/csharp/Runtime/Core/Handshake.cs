@@ -71,7 +71,7 @@ namespace Relayd.Core
             else if (now >= repeatAt)
             {
                 // A request that has waited long is more likely queued than lost.
-                repeatAt = now + Math.Clamp((now - StageAt) / 3, RepeatUs, LongestRepeatUs);
+                repeatAt = now + Math.Clamp((now - StageAt) / 4, RepeatUs, LongestRepeatUs);
                 Route.Send(Datagram);
             }
         }

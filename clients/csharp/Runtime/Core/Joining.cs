@@ -14,8 +14,8 @@ namespace Relayd.Core
         // For a relay that goes on sending challenges, as one does that is working through a crowd.
         const long LimitUs = 20 * Us.Second;
 
-        // A node that a redirect names has this long to send its challenge.
-        const long FallBackUs = 1500 * Us.Ms;
+        // A node that a redirect names has this long to send each challenge, and its answer.
+        const long HelloAfterRedirectUs = 1500 * Us.Ms, AnswerAfterRedirectUs = 12 * Us.Second;
 
         // A resume waits for no directory, and a match is going on.
         const long ResumeAnswerUs = 1200 * Us.Ms;
@@ -25,6 +25,7 @@ namespace Relayd.Core
         readonly RoomState state;
         Keys? keys;
         int redirects;
+        long redirectedAt;
 
         // When an unsigned refusal of an automatic resume is believed, unless the relay says otherwise.
         long? believeAt;
@@ -62,7 +63,8 @@ namespace Relayd.Core
         {
             if (now >= believeAt)
                 Failure ??= LastRefusal;
-            if (join.Hops > 0 && Route == null && now - StageAt > FallBackUs)
+            bool silent = Route == null && now - StageAt > HelloAfterRedirectUs;
+            if (join.Hops > 0 && (silent || now - redirectedAt > AnswerAfterRedirectUs))
                 FallBack(now);
             base.Step(now);
         }
@@ -103,6 +105,7 @@ namespace Relayd.Core
                 return;
             }
             join.Hops++;
+            redirectedAt = now;
             Dial(new[] { redirect.Node }, now);
         }
 
