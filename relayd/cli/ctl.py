@@ -1,76 +1,61 @@
 """`relayd ctl`."""
 
+import os
+import select
+import shutil
+import sys
+import termios
 import time
-from contextlib import suppress
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
 from io import StringIO
+from tempfile import TemporaryFile
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import click
-import httpx
 from rich.console import Console, RenderableType
 from rich.live import Live
 
 from relayd.cli import ctl_views
-from relayd.cli.common import BadInput, echo, echo_json, json_option, printable
-from relayd.cli.setting_flags import configured
-from relayd.daemon.config.configuration import Configuration
-from relayd.secret_file import SecretFileError, read_secret
+from relayd.cli.admin_client import Admin
+from relayd.cli.common import BadInput, echo, echo_json, json_option
+from relayd.cli.setting_flags import configured, setting_options
 from relayd_protocol.limits import U32
 
-
-class Admin:
-    """A relay's admin API. What was not given is taken from the relay's state directory."""
-
-    def __init__(self, configuration: Configuration) -> None:
-        self._settings = settings = configuration.settings
-        self.address = settings.admin
-        if "admin" not in configuration.origins:
-            with suppress(OSError):
-                self.address = (settings.state_dir / "admin-address").read_text().strip()
-        self._client = httpx.Client(timeout=10, trust_env=False)
-
-    def call(self, method: str, path: str, body: object = None) -> Any:
-        headers = {b"authorization": f"Bearer {self._token()}".encode()}
-        try:
-            response = self._client.request(
-                method, f"http://{self.address}{path}", json=body, headers=headers
-            )
-            answer = response.json()
-            if response.is_success:
-                return answer
-            refusal = printable(f"{answer['code']}: {answer['message']}")
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise BadInput(f"cannot reach a relay's admin API at {self.address}: {error}") from None
-        except (ValueError, LookupError, TypeError):
-            raise BadInput(f"what answers at {self.address} is not a relay's admin API") from None
-        if response.status_code == httpx.codes.UNAUTHORIZED:
-            raise BadInput(f"AUTH_FAILED: the relay at {self.address} has another admin token")
-        raise click.ClickException(refusal)
-
-    def _token(self) -> str:
-        try:
-            return read_secret(self._settings.admin_token_file or self._settings.state_dir / "admin-token")
-        except SecretFileError as error:
-            raise BadInput(f"{error}; give the relay's --state-dir or its --admin-token-file") from None
+_REFRESH_S = 1
+_connection_options = setting_options("admin", "state_dir", "admin_token_file")
 
 
 @click.group("ctl")
 @json_option
-@configured("admin", "state_dir", "admin_token_file")
-def command(configuration: Configuration, as_json: bool) -> None:
+@_connection_options
+def command(**options: Any) -> None:
     """Operate a running relay.
 
     The relay's state directory holds its admin address and token, so --state-dir is usually enough.
+    These options can also follow the command.
     """
-    context = click.get_current_context()
-    context.obj = Admin(configuration)
-    context.default_map = {name: {"as_json": as_json} for name in command.commands}
+    given = {name: value for name, value in options.items() if value}
+    click.get_current_context().default_map = dict.fromkeys(command.commands, given)
+
+
+def _with_admin(subcommand: Callable[..., None]) -> Callable[..., None]:
+    """Adds the group's options. The subcommand gets `admin` and `as_json`."""
+
+    @wraps(subcommand)
+    def run(**options: Any) -> None:
+        shared = {option.name or "" for option in command.params} - {"as_json"}
+        with configured({name: options.pop(name) for name in shared}) as configuration:
+            subcommand(Admin(configuration), **options)
+
+    return json_option(_connection_options(run))
 
 
 @command.command()
-@json_option
-@click.pass_obj
+@_with_admin
 def rooms(admin: Admin, as_json: bool) -> None:
     """List the live rooms."""
     answer = admin.call("GET", "/v1/rooms")
@@ -79,8 +64,7 @@ def rooms(admin: Admin, as_json: bool) -> None:
 
 @command.command()
 @click.argument("room")
-@json_option
-@click.pass_obj
+@_with_admin
 def room(admin: Admin, room: str, as_json: bool) -> None:
     """Show a room's players and options."""
     answer = admin.call("GET", _room_path(room))
@@ -89,29 +73,86 @@ def room(admin: Admin, room: str, as_json: bool) -> None:
 
 @command.command()
 @click.option("--once", is_flag=True, help="Print one view, as when the output is not a terminal.")
-@json_option
-@click.pass_obj
+@_with_admin
 def top(admin: Admin, once: bool, as_json: bool) -> None:
-    """Watch the rooms and players, worst links first. Ctrl-C ends it."""
+    """Watch the rooms and players, worst links first. q or Ctrl-C ends it."""
     answer, console = admin.call("GET", "/v1/rooms"), Console()
     if once or as_json or not console.is_terminal:
         _report(as_json, answer, ctl_views.top(admin.address, answer["rooms"]))
         return
-    with suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
-        while True:
+    screen = Live(console=console, screen=True, auto_refresh=False)
+    with suppress(KeyboardInterrupt), _keyboard() as read_keys, screen:
+        keys = b""
+        while b"q" not in keys.lower():
             try:
                 view = ctl_views.top(admin.address, admin.call("GET", "/v1/rooms")["rooms"], console.height)
             except BadInput as error:
                 view = ctl_views.text(error.message)  # it may only be restarting
-            live.update(view, refresh=True)
-            time.sleep(1)
+            screen.update(view, refresh=True)
+            keys = read_keys(_REFRESH_S)
+
+
+@contextmanager
+def _keyboard() -> Iterator[Callable[[float], bytes]]:
+    """Gives a function that waits that long for keys. They are not echoed, and need no Enter."""
+    if not sys.stdin.isatty():
+        yield _no_keys
+        return
+    fd = sys.stdin.fileno()
+    before = termios.tcgetattr(fd)
+    try:
+        tty.setcbreak(fd, termios.TCSANOW)
+        # A terminal that has closed reads as empty, and that ends the view too.
+        yield lambda wait_s: (os.read(fd, 256) or b"q") if select.select([fd], [], [], wait_s)[0] else b""
+    finally:
+        with suppress(termios.error):
+            termios.tcsetattr(fd, termios.TCSAFLUSH, before)
+
+
+def _no_keys(wait_s: float) -> bytes:
+    time.sleep(wait_s)
+    return b""
+
+
+@command.command()
+@click.option("--limit", type=int, default=20, help="How many to list.")
+@click.option("--after", default="", show_default=False, metavar="NEXT", help="Go on from an earlier list.")
+@_with_admin
+def matches(admin: Admin, limit: int, after: str, as_json: bool) -> None:
+    """List the finished matches, newest first."""
+    query = urlencode({"limit": limit, "after": after}, errors="surrogateescape")
+    answer = admin.call("GET", f"/v1/matches?{query}")
+    _report(as_json, answer, ctl_views.matches(answer))
+
+
+@command.command()
+@click.argument("match")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Where to save it, or - for stdout.  [default: MATCH.rlog]"
+)
+@_with_admin
+def journal(admin: Admin, match: str, output: str | None, as_json: bool) -> None:
+    """Save a match's journal to a file."""
+    output = output or f"{match}.rlog"
+    try:
+        # The output is opened only once the whole journal is here, so a failed download replaces nothing.
+        with TemporaryFile() as download:
+            admin.download(f"/v1/matches/{_path_segment(match)}/journal", download)
+            size_bytes = download.tell()
+            download.seek(0)
+            with click.open_file(output, "wb") as file:
+                shutil.copyfileobj(download, file)
+    except OSError as error:
+        raise BadInput(f"cannot save {output}: {error.strerror}") from None
+    if output != "-":
+        saved = {"file": output, "size_bytes": size_bytes}
+        _report(as_json, saved, ctl_views.text(f"Saved {output}, {size_bytes:,} bytes."))
 
 
 @command.command()
 @click.argument("room")
 @click.argument("player", type=click.IntRange(0, U32))
-@json_option
-@click.pass_obj
+@_with_admin
 def kick(admin: Admin, room: str, player: int, as_json: bool) -> None:
     """Remove a player from a room, for good."""
     answer = admin.call("POST", f"{_room_path(room)}/kick", {"player": player})
@@ -120,8 +161,7 @@ def kick(admin: Admin, room: str, player: int, as_json: bool) -> None:
 
 @command.command()
 @click.argument("room")
-@json_option
-@click.pass_obj
+@_with_admin
 def close(admin: Admin, room: str, as_json: bool) -> None:
     """End a room now, with an aborted result."""
     answer = admin.call("DELETE", _room_path(room))
@@ -130,8 +170,7 @@ def close(admin: Admin, room: str, as_json: bool) -> None:
 
 @command.command()
 @click.option("--cancel", is_flag=True, help="Take new rooms again.")
-@json_option
-@click.pass_obj
+@_with_admin
 def drain(admin: Admin, cancel: bool, as_json: bool) -> None:
     """Refuse new rooms, and exit when the last one ends."""
     answer = admin.call("DELETE" if cancel else "POST", "/v1/drain")
@@ -139,8 +178,7 @@ def drain(admin: Admin, cancel: bool, as_json: bool) -> None:
 
 
 @command.command()
-@json_option
-@click.pass_obj
+@_with_admin
 def nodes(admin: Admin, as_json: bool) -> None:
     """List the nodes that share the relay's directory, and their load."""
     answer = admin.call("GET", "/v1/nodes")
@@ -148,8 +186,12 @@ def nodes(admin: Admin, as_json: bool) -> None:
 
 
 def _room_path(room: str) -> str:
-    # Left bare, an id of dots would be folded away as a step in the path.
-    return "/v1/rooms/" + quote(room, safe="", errors="surrogateescape").replace(".", "%2E")
+    return f"/v1/rooms/{_path_segment(room)}"
+
+
+def _path_segment(text: str) -> str:
+    # Dots are encoded too, or httpx would resolve an id such as ".." as a relative path.
+    return quote(text, safe="", errors="surrogateescape").replace(".", "%2E")
 
 
 def _report(as_json: bool, answer: object, view: RenderableType) -> None:

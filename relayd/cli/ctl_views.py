@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from datetime import UTC, datetime
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -40,7 +41,7 @@ def room(shown: Json) -> RenderableType:
 
 def top(address: str, listed: list[Json], height: int | None = None) -> RenderableType:
     seats = sorted(
-        ((each, seat) for each in listed for seat in each["seats"]), key=lambda pair: _trouble(pair[1])
+        ((each, seat) for each in listed for seat in each["seats"]), key=lambda pair: _worst_first(pair[1])
     )
     online = sum(seat["online"] for _, seat in seats)
     title = f"relayd at {address}   rooms: {len(listed)}   players online: {online} of {len(seats)}"
@@ -58,6 +59,25 @@ def top(address: str, listed: list[Json], height: int | None = None) -> Renderab
             ((each["id"], *_seat_row(each, seat)) for each, seat in seats),
         ),
     )
+
+
+def matches(page: Json) -> RenderableType:
+    if not page["matches"] and not page["next"]:
+        return text("No finished matches.")
+    rows = (
+        (
+            each["match_id"],
+            datetime.fromtimestamp(each["ended_at_ms"] / 1000, UTC).strftime("%Y-%m-%dT%H:%MZ"),
+            each["room"],
+            each["reason"],
+            each["final_tick"],
+            len(each["players"]),
+            each["journal_bytes"],
+        )
+        for each in page["matches"]
+    )
+    table = _table("MATCH ENDED ROOM REASON TICK PLAYERS BYTES", rows)
+    return Group(table, "", text(f"For older ones, add --after {page['next']}")) if page["next"] else table
 
 
 def drain(answer: Json) -> RenderableType:
@@ -82,7 +102,9 @@ def nodes(listed: list[Json]) -> RenderableType:
 
 
 def _table(headings: str, rows: Iterable[Iterable[object]]) -> Table:
-    table = Table(*(Column(each, overflow="fold") for each in headings.split()), box=None, pad_edge=False)
+    """A match id is never folded, since people copy it into the next command."""
+    columns = (Column(each, overflow="fold", no_wrap=each == "MATCH") for each in headings.split())
+    table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
         table.add_row(*map(text, row))
     return table
@@ -102,7 +124,6 @@ def _seat_row(room: Json, seat: Json) -> tuple[object, ...]:
     return seat["player"], state, link["rtt_ms"], missed, link["records_behind"], link["address"]
 
 
-def _trouble(seat: Json) -> tuple[float, ...]:
-    """Sorts the worst first."""
+def _worst_first(seat: Json) -> tuple[float, ...]:
     link = seat["link"]
     return (-link["miss_rate"], -link["records_behind"], -link["rtt_ms"]) if link else (-2,)

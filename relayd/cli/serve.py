@@ -1,15 +1,16 @@
 """`relayd serve`."""
 
+from typing import Any
+
 import click
 
 from relayd.cli.common import echo_json
-from relayd.cli.setting_flags import configured
-from relayd.daemon.config.configuration import Configuration
+from relayd.cli.setting_flags import configured, setting_options
 
 
 @click.command("serve")
-@configured()
-def command(configuration: Configuration) -> None:
+@setting_options()
+def command(**options: Any) -> None:
     """Run the relay.
 
     Each flag is also a RELAYD_* variable and a key of the --config file, in that order of precedence.
@@ -17,4 +18,5 @@ def command(configuration: Configuration) -> None:
     """
     from relayd.daemon.process.service import serve  # so that `relayd --help` does not load a web server
 
-    serve(configuration, on_ready=echo_json)
+    with configured(options) as configuration:
+        serve(configuration, on_ready=echo_json)

@@ -12,6 +12,7 @@ from relayd.core.relay import Relay
 from relayd.core.statistics import RoomView
 from relayd.daemon.config.configuration import Configuration, Secrets
 from relayd.daemon.directory.runner import DirectoryRunner
+from relayd.daemon.drain import Drain
 from relayd.daemon.loop import TickLoop
 from relayd.daemon.monitoring.histogram import TickHistograms
 from relayd.daemon.monitoring.logger import Logger
@@ -39,12 +40,7 @@ class Node:
         """Recovers the rooms in the state directory."""
         self.settings = settings = configuration.settings
         self.disk, self.sockets, self.logger = disk, sockets, logger
-        try:
-            self.directory = DirectoryRunner(
-                settings.directory, configuration.advertised(sockets.addresses[0])
-            )
-        except UsageError as error:
-            raise configuration.error("directory", error.message) from None
+        self.directory = directory_runner(configuration, sockets.addresses[0])
         self._descriptors = _raise_descriptor_limit()
         self._room_descriptors = self._descriptors - min(_RESERVED_DESCRIPTORS, self._descriptors // 2)
         self.policy = Policy(
@@ -71,18 +67,19 @@ class Node:
         self.ticks = TickHistograms()
         self.loop = TickLoop(self.relay, sockets, self.ticks.observe, on_turn)
         self.result_backlog = 0
-        self.drain_began_at: float | None = None
+        self.drain = Drain(self.relay, disk, logger, settings.drain_deadline_s)
 
     # Secrets
 
     def use_secrets(self, given: Secrets) -> None:
-        admin_token = given.admin_token or self._kept_secret("admin-token")
+        admin_token = given.admin_token or self._generated_secret("admin-token")
         results = given.results or given.tickets
         if self.settings.results_url and not results:
-            results = (self._kept_secret("results-secret"),)
+            results = (self._generated_secret("results-secret"),)
         self.policy.secrets, self.results_secrets, self.admin_token = given.tickets, results, admin_token
 
-    def _kept_secret(self, name: str) -> str:
+    def _generated_secret(self, name: str) -> str:
+        """A secret that the relay makes once, and keeps in the state directory."""
         # A power cut can leave a new file empty.
         if not self.disk.exists(name) or not self.disk.load(name):
             self.disk.save(name, f"{secrets.token_hex(32)}\n".encode())
@@ -104,7 +101,7 @@ class Node:
         return found
 
     def warnings(self) -> dict[str, str]:
-        """Trouble that every node shares, so that there is nowhere better to send anyone."""
+        """Trouble that every node shares. It does not fail readiness, since no other node is better off."""
         return {"directory": trouble} if (trouble := self.relay.statistics().directory_trouble) else {}
 
     def _disk_is_full(self) -> bool:
@@ -130,18 +127,13 @@ class Node:
         self.loop.wake()
         return self.relay.kick(room_id, player, time.monotonic())
 
-    def set_draining(self, draining: bool) -> None:
-        statistics = self.relay.statistics()
-        if draining != statistics.draining:
-            self.relay.drain(draining)
-            self.drain_began_at = time.monotonic() if draining else None
-            event = "drain_began" if draining else "drain_cancelled"
-            self.logger.log("info", event, rooms=statistics.live_rooms)
 
-    def drain_left_s(self) -> float | None:
-        if self.drain_began_at is None:
-            return None
-        return max(0, self.drain_began_at + self.settings.drain_deadline_s - time.monotonic())
+def directory_runner(configuration: Configuration, listener: str) -> DirectoryRunner:
+    """For the node whose first listener this is. It reads the TLS files, and does not connect yet."""
+    try:
+        return DirectoryRunner(configuration.settings.directory, configuration.advertised(listener))
+    except UsageError as error:
+        raise configuration.error("directory", error.message) from None
 
 
 def _raise_descriptor_limit() -> int:

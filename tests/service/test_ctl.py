@@ -4,9 +4,13 @@ import pty
 import select
 import signal
 import socket
+import subprocess
 import sys
+import termios
 
-from tests.service.support import Players, cli, launched, request
+import pytest
+
+from tests.service.support import Players, cli, launched, request, wait_for
 from tests.support import SECRET
 
 
@@ -51,8 +55,71 @@ def test_failures_name_their_cause(relay, tmp_path):
             assert (done.exit_code, words in done.stderr) == (status, True), done.stderr
 
 
-def test_top_follows_the_relay_on_a_terminal(relay):
+def test_the_shared_options_go_before_or_after_the_command(relay, tmp_path):
+    (config := tmp_path / "relayd.toml").write_text(f'state_dir = "{relay.state_dir}"')
+    token = "--admin-token-file", relay.state_dir / "admin-token"
+    for arguments in [
+        ("nodes", "--state-dir", relay.state_dir, "--json"),
+        ("--json", "--admin", relay.admin, "nodes", *token),
+        (*token, "nodes", "--admin", relay.admin, "--json"),
+        ("--state-dir", tmp_path, "nodes", "--json", "--state-dir", relay.state_dir),
+        ("--config", config, "nodes", "--json"),
+        ("nodes", "--config", config, "--json"),
+    ]:
+        done = cli("ctl", *arguments, env={"RELAYD_CONFIG": os.devnull})
+        assert json.loads(done.stdout)["nodes"][0]["address"] == relay.address
+
+
+def test_a_finished_match_is_listed_and_its_journal_saved(relay, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    match = Players(relay.address, room="over").play().end().match_id
+    wait_for(lambda: match in ctl(relay, "matches").stdout)
+    (listed,) = json.loads(ctl(relay, "matches", "--limit", 1, "--json").stdout)["matches"]
+    journal = relay.journal(match).read_bytes()
+
+    assert (listed["room"], listed["reason"], listed["players"]) == ("over", "leader", [1, 2])
+    assert (listed["match_id"], listed["journal_bytes"]) == (match, len(journal))
+    assert f"Saved {match}.rlog" in ctl(relay, "journal", match).stdout
+    assert ctl(relay, "journal", match, "-o", "-").stdout_bytes == journal
+    for arguments, status, words in [
+        (("0" * 32, "-o", f"{match}.rlog"), 1, "no journal"),
+        (("..",), 1, "32 lower-case hex digits"),
+        ((match, "-o", "no/such/folder"), 2, "cannot save"),
+    ]:
+        done = ctl(relay, "journal", *arguments)
+        assert (done.exit_code, words in done.stderr) == (status, True), done.stderr
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [journal]
+
+
+def test_pages_of_matches_miss_and_repeat_none(start_relay):
+    relay = start_relay()
+    first = Players(relay.address).play().end().match_id
+    folder = relay.state_dir / "results"
+    wait_for((result := folder / f"{first}.json").exists)
+    older = [f"{number:032x}" for number in range(7, 0, -1)]
+    for age_s, name in enumerate(older, 2):
+        (path := folder / f"{name}.json").write_bytes(result.read_bytes())
+        os.utime(path, (0, int(result.stat().st_mtime) - age_s // 2))  # pairs end at the same time
+    (folder / "notes.json").write_text("{}")
+    (folder / f"{'f' * 32}.json").write_text('{"room": "cut sh')
+
+    pages, after = [], ""
+    while after is not None:
+        page = json.loads(ctl(relay, "matches", "--limit", 3, "--after", after, "--json").stdout)
+        pages.append([each["match_id"] for each in page["matches"]])
+        after = page["next"]
+        (folder / f"{pages[-1][-1]}.json").unlink()  # as pruning might
+
+    assert pages == [[first, older[0]], older[1:4], older[4:]]
+    for query in ("limit=0", "limit=201", "limit=many", "after=yesterday"):
+        assert request(relay, "GET", f"/v1/matches?{query}").status_code == 400
+    assert request(relay, "GET", "/v1/matches", token="").status_code == 401
+
+
+@pytest.mark.parametrize("ending", ["q", "Ctrl-C"])
+def test_top_follows_the_relay_on_a_terminal(relay, ending):
     screen, terminal = pty.openpty()
+    modes = termios.tcgetattr(terminal)
 
     def read_until(words):
         seen = b""
@@ -61,11 +128,18 @@ def test_top_follows_the_relay_on_a_terminal(relay):
             seen += os.read(screen, 4096)
 
     command = sys.executable, "-m", "relayd", "ctl", "--state-dir", relay.state_dir, "top"
-    with launched(*command, env={"TERM": "xterm", "LINES": "40", "COLUMNS": "100"}, stdout=terminal) as top:
+    env = {"TERM": "xterm", "LINES": "40", "COLUMNS": "100"}
+    with launched(
+        *command, env=env, stdin=terminal if ending == "q" else subprocess.DEVNULL, stdout=terminal
+    ) as top:
         read_until(b"players online")
-        request(relay, "PUT", "/v1/rooms/newcomer")
-        read_until(b"newcomer")
-        top.send_signal(signal.SIGINT)
+        request(relay, "PUT", f"/v1/rooms/new-{ending}")
+        read_until(f"new-{ending}".encode())
+        if ending == "q":
+            os.write(screen, b"q")
+        else:
+            top.send_signal(signal.SIGINT)
         assert top.wait(60) == 0
+    assert termios.tcgetattr(terminal) == modes
     os.close(screen)
     os.close(terminal)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 from relayd import Journal
 from tests.service.support import Players, logged, metric, problems, refusal, request, ticket, wait_for
@@ -61,6 +62,27 @@ def test_a_drain_refuses_new_rooms_and_exits_after_the_last_match(start_relay):
     wait_for(lambda: relay.process.poll() is not None, players)
     assert relay.process.returncode == 0
 
+    relay.start()
+    assert problems(relay) == set()
+
+
+def test_a_drain_outlives_the_process_until_it_is_cancelled(start_relay):
+    relay = start_relay("--drain-deadline-s", 1000)
+    request(relay, "PUT", "/v1/rooms/waiting", json={"empty_timeout_s": 600})
+    request(relay, "POST", "/v1/drain")
+    os.utime(relay.state_dir / "draining", (0, time.time() - 400))
+
+    for stop in (relay.kill, relay.stop):
+        stop()
+        relay.start()
+        assert refusal(relay, room="new", player=9) == "DRAINING"
+        assert 400 < request(relay, "POST", "/v1/drain").json()["left_s"] <= 600
+
+    request(relay, "DELETE", "/v1/drain")
+    relay.kill()
+    relay.start()
+    assert refusal(relay, room="new", player=9) is None
+
 
 def test_a_match_that_outlasts_the_drain_is_saved(start_relay):
     relay = start_relay("--drain-on-sigterm", "--drain-deadline-s", 1, "--log-format", "json")
@@ -82,6 +104,9 @@ def test_a_second_sigterm_cuts_a_drain_short(start_relay):
     relay.process.terminate()
     wait_for(lambda: problems(relay) == {"draining"})
     assert relay.stop() == 0
+
+    relay.start()
+    assert problems(relay) == set()
 
 
 def test_secrets_rotate_with_no_player_dropped(start_relay, tmp_path):

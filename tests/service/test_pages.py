@@ -57,8 +57,8 @@ def test_all_that_is_counted_is_exported_and_all_that_is_logged_is_listed():
     source = "".join(
         path.read_text() for part in ("core", "daemon") for path in ROOT.glob(f"relayd/{part}/**/*.py")
     )
-    counted = set(re.findall(r'(?:monitor|log)\.count(?:\(|s\[)"(\w+)"', source))
-    events = set(re.findall(r'\.log\(\s*(?:"(?:info|warning|error)",\s*)?"(\w+)"', source))
+    counted = set(re.findall(r'(?:monitor|logger)\.count(?:\(|s\[)"(\w+)"', source))
+    events = set(re.findall(r'\.(?:log|note)\(\s*(?:"(?:info|warning|error)",\s*)?"(\w+)"', source))
 
     assert {"inputs", "reloads"} <= counted <= set(COUNTERS)
     assert "joined" in events
@@ -92,6 +92,8 @@ def test_the_json_examples_have_the_real_fields(relay):
     result = request(relay, "GET", f"/v1/matches/{players.end().match_id}/result").json()
 
     assert keys(json.loads(*blocks("admin-api", "json"))) == keys(room)
+    (listed, *_) = request(relay, "GET", "/v1/matches").json()["matches"]
+    assert all(f"`{key}`" in page("admin-api").partition("## Finished matches")[2] for key in listed)
     assert keys(json.loads(*blocks("results", "json"))) == keys(result)
     for reason in set(EndReason) - {EndReason.UNKNOWN}:
         assert f"| `{reason}` | {str(reason.aborted).lower()} |" in page("results")

@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 
 import pytest
@@ -174,6 +175,79 @@ def test_systemd_supplies_the_secrets_and_the_state_directory(tmp_path):
     assert settings["results_secret_file"] == [f"{tmp_path}/relayd_results-secret"]
     assert settings["admin_token_file"] == f"{tmp_path}/relayd_admin-token"
     assert settings["state_dir"] == "/var/lib/relayd"
+
+
+def test_backups_among_the_credentials_are_not_secrets(tmp_path):
+    kept = ["secret", "secret-old", "secret.2", "secret.new", "secret.txt"]
+    endings = ["~", ".~1~", ".bak", ".BAK", ".old", ".save.1", ".bak-2026-03-01", ".dpkg-old", ".rpmsave"]
+    for name in (*kept, *(stem + ending for stem in ("secret", "results-secret") for ending in endings)):
+        (tmp_path / f"relayd_{name}").write_text(SECRET)
+
+    settings = effective(env={"CREDENTIALS_DIRECTORY": str(tmp_path)})
+
+    assert settings["secret_file"] == [f"{tmp_path}/relayd_{name}" for name in kept]
+    assert settings["results_secret_file"] == []
+
+
+@pytest.fixture
+def etc(tmp_path):
+    """A folder like /etc/relayd."""
+    (tmp_path / "credentials").mkdir()
+    (tmp_path / "credentials/secret").write_text(SECRET)
+    (tmp_path / "credentials/secret").chmod(0o600)
+    (tmp_path / "relayd.toml").write_text('region = "file"\naudience = "file"')
+    (tmp_path / "relayd.toml").chmod(0o644)
+    return tmp_path
+
+
+def test_the_check_for_systemd_reads_what_the_units_do(etc):
+    (etc / "environment").write_text("RELAYD_REGION=variable\n")
+    (etc / "credentials/secret~").write_text("short")
+    (etc / "credentials/secret-link").symlink_to("secret")
+
+    settings = effective("--systemd", etc, env={"RELAYD_AUDIENCE": "the shell's"})
+
+    assert (settings["region"], settings["audience"]) == ("variable", "file")
+    assert settings["secret_file"] == [f"{etc}/credentials/secret"]
+    assert "secret~ is a backup" in cli("check-config", "--systemd", etc).stderr
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (" = a b # c  ", "a b # c"),
+        (r"""='a \ "b"' """, r'a \ "b"'),
+        (r'="a\"b \n \\ $c"', r'a"b \n \ $c'),
+        ("=a\\\nb\\c", "abc"),
+        ("='a\nRELAYD_REGION=b'", "a\nRELAYD_REGION=b"),
+        ("""=it's "a\"""", """it's "a\""""),
+        ("=a\r\n#RELAYD_REGION=b\r\n;RELAYD_REGION=c\r\nexport RELAYD_REGION=d", "a"),
+    ],
+)
+def test_the_environment_file_is_read_by_systemds_rules(etc, written, read):
+    (etc / "environment").write_text(f"RELAYD_REGION{written}\n")
+    assert effective("--systemd", etc)["region"] == read
+
+
+@pytest.mark.parametrize(
+    ("variables", "words"),
+    [
+        ("RELAYD_MAX_ROOMS=many", "RELAYD_MAX_ROOMS"),
+        ("RELAYD_DIRECTORY=redis://127.0.0.1:1", "set advertise"),
+        ("RELAYD_DIRECTORY=rediss://127.0.0.1:1?ssl_ca_certs={etc}/none\nRELAYD_ADVERTISE=a:0", "TLS files"),
+        ("RELAYD_SECRET_FILE={etc}/private", "only its owner can read"),
+    ],
+)
+def test_the_check_for_systemd_finds_what_would_stop_the_service(etc, variables, words):
+    (etc / "private").write_text(SECRET)
+    (etc / "private").chmod(0o600)
+    (etc / "environment").write_text(variables.format(etc=etc))
+    assert words in complaint("--systemd", etc)
+
+
+def test_the_check_for_systemd_needs_a_secret(etc):
+    shutil.rmtree(etc / "credentials")
+    assert "/etc/relayd/credentials/secret" in complaint("--systemd", etc)
 
 
 def test_serve_says_what_is_in_its_way(relay, tmp_path):

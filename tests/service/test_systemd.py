@@ -12,8 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from relayd_protocol.address import join_address
-from tests.fleet.fixtures import RedisServer
-from tests.service.support import Players, launched, request, serve_command, wait_for
+from tests.fleet.fixtures import RedisServer, free_port
+from tests.service.support import Players, launched, problems, request, serve_command, wait_for
 from tests.support import ROOT, SECRET, need
 
 UNITS = ROOT / "systemd"
@@ -122,18 +122,124 @@ def test_the_templates_differ_only_in_their_port(suffix):
     assert [line.split("=")[0] for line in own] == [line.split("=")[0] for line in lacking]
 
 
-@pytest.mark.parametrize("status", ["0", "1", "2", "KILL"])
-def test_only_a_bad_configuration_keeps_the_unit_down(status, tmp_path):
-    """With a stand-in for systemctl, the only program on the PATH."""
-    unit = dict(re.findall(r"(?m)^(\w+)=(.*)$", (UNITS / "relayd@.service").read_text()))
-    (tmp_path / "systemctl").write_text('#!/bin/sh\necho "$@"\n')
-    (tmp_path / "systemctl").chmod(0o755)
-    hook = shlex.split(unit["ExecStopPost"].lstrip("+").replace("$$", "$").replace("%N", "relayd@7801"))
+def unit(name="relayd@.service"):
+    """The unit's settings, with 7801 as the instance."""
+    text = (UNITS / name).read_text().replace("%N", "relayd@7801").replace("%i", "7801")
+    return dict(re.findall(r"(?m)^(\w+)=(.*)$", text))
 
-    asked = subprocess.check_output(hook, env={"PATH": str(tmp_path), "EXIT_STATUS": status}, text=True)
 
-    assert (status in unit["RestartPreventExitStatus"].split()) == (status == "2")
-    assert asked == ("stop --no-block relayd@7801.socket\n" if status == "2" else "")
+def closes_the_port(status, folder):
+    """Runs ExecStopPost, with `folder` as its runtime directory and a stand-in for systemctl."""
+    (folder / "systemctl").write_text('#!/bin/sh\necho "$@"\n')
+    (folder / "systemctl").chmod(0o755)
+    hook = shlex.split(unit()["ExecStopPost"].lstrip("+").replace("$$", "$"))
+    env = {"PATH": str(folder), "RUNTIME_DIRECTORY": str(folder), "EXIT_STATUS": str(status)}
+    asked = subprocess.check_output(hook, env=env, text=True)
+    assert asked in ("", "stop --no-block relayd@7801.socket\n")
+    return bool(asked)
+
+
+def exec_start(name, folder, config="", instance=7801):
+    """The unit's own command, with this text as its configuration file."""
+    (folder / "relayd.toml").write_text(f'state_dir = "state"\n{config}')
+    line = unit(name)["ExecStart"].replace("7801", str(instance)).replace("/etc/relayd", str(folder))
+    return sys.executable, "-m", "relayd", *shlex.split(line)[1:]
+
+
+@pytest.mark.parametrize("status", ["0", "1", "2", "75", "243", "KILL"])
+def test_only_what_waiting_cannot_mend_keeps_the_units_down(status, tmp_path):
+    final = status in ("2", "243")
+    assert (status in unit()["RestartPreventExitStatus"].split()) == final
+    assert closes_the_port(status, tmp_path) == final
+
+
+def test_the_port_closes_when_a_drain_ends_and_not_before(start_relay, tmp_path):
+    relay = start_relay(env={"RUNTIME_DIRECTORY": str(tmp_path)})
+    request(relay, "PUT", "/v1/rooms/last", json={"empty_timeout_s": 600})
+    request(relay, "POST", "/v1/drain")
+    assert not closes_the_port(relay.stop(), tmp_path)
+
+    relay.start()
+    request(relay, "DELETE", "/v1/rooms/last")
+    assert relay.process.wait(60) == 0
+    assert "RuntimeDirectory" in unit() and closes_the_port(0, tmp_path)
+
+
+def test_with_drain_on_sigterm_a_restart_hands_over_and_a_stop_gets_its_time(manager, start_relay):
+    relay = start_relay("--drain-on-sigterm", "--drain-deadline-s", 600, env=manager.env)
+    players = Players(relay.address).play()
+
+    relay.process.send_signal(signal.Signals[unit()["RestartKillSignal"]])
+    assert relay.process.wait(60) == 0
+    relay.start()
+    assert problems(relay) == set()
+
+    def extensions_s():
+        return [int(each[20:]) / 1e6 for each in manager.heard() if each.startswith("EXTEND_TIMEOUT_USEC=")]
+
+    relay.process.terminate()
+    wait_for(lambda: len(extensions_s()) >= 2, players)
+    assert extensions_s()[0] > 600
+    assert request(relay, "DELETE", "/v1/drain").json()["code"] == "DRAINING"
+    assert problems(relay) == {"draining"}
+    players.play()
+
+
+def test_an_instance_takes_the_admin_host_from_the_file(tmp_path):
+    port = free_port()
+    command = exec_start("relayd@.service", tmp_path, 'admin = "127.0.0.2:7778"', instance=port)
+    with udp("127.0.0.1") as sock, activated([sock], *command) as relay:
+        assert json.loads(relay.stdout.readline())["admin"] == f"127.0.0.2:{port}"
+
+
+def test_a_service_that_gets_no_socket_says_so(tmp_path):
+    admin = 'admin = "127.0.0.1:0"\n'
+    with launched(*exec_start("relayd.service", tmp_path, admin), stderr=subprocess.PIPE) as relay:
+        assert relay.wait(60) == 2 and b"systemd passed no UDP socket" in relay.stderr.read()
+
+    command = exec_start("relayd.service", tmp_path, admin + 'listen = "127.0.0.1:0"')
+    with launched(*command, stderr=subprocess.PIPE) as relay:
+        assert b"event=no_socket_from_systemd" in relay.stderr.readline()
+        assert json.loads(relay.stdout.readline())["listen"]
+
+
+def test_what_waiting_may_mend_is_tried_again(manager, relay, tmp_path):
+    absent = "192.0.2.1:0"  # it is only bound to, and that fails
+    for arguments, env in [
+        (("--admin", absent), {}),
+        (("--listen", absent, "--open"), {}),
+        (("--admin", relay.admin), manager.env),
+        (("--state-dir", relay.state_dir), manager.env),
+    ]:
+        command = *serve_command(tmp_path), "--listen", "127.0.0.1:0", *arguments
+        with launched(*command, env=env, stderr=subprocess.PIPE) as process:
+            assert process.wait(60) == 75 and arguments[0].encode() in process.stderr.read()
+
+
+def test_a_missing_credentials_folder_gives_one_clear_error(tmp_path):
+    """systemd then passes only the default that SetCredential gives."""
+    name, value = unit()["SetCredential"].split(":")
+    assert name == unit()["LoadCredential"].split(":")[0]
+    (tmp_path / name).write_text(value)
+    keywords = {"env": {"CREDENTIALS_DIRECTORY": str(tmp_path)}, "stderr": subprocess.PIPE}
+    with udp("0.0.0.0") as sock, activated([sock], *serve_command(tmp_path), **keywords) as relay:
+        assert relay.wait(60) == 2
+        (line,) = relay.stderr
+    assert b"/etc/relayd/credentials/secret" in line
+
+
+def test_the_directorys_tls_files_can_be_credentials(start_relay, tmp_path):
+    ca, cert, key = (tmp_path / f"relayd_directory-{name}.pem" for name in ("ca", "cert", "key"))
+    request_words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    outputs = "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert
+    subprocess.run([need("openssl"), *request_words.split(), *outputs], check=True, capture_output=True)
+    ca.write_bytes(cert.read_bytes())
+    tls = "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", ca
+
+    with RedisServer(tmp_path, *tls, tls=True) as redis:
+        url = f"rediss://127.0.0.1:{redis.port}?db=1"
+        relay = start_relay("--directory", url, env={"CREDENTIALS_DIRECTORY": str(tmp_path)})
+        assert request(relay, "GET", "/v1/nodes").json()["nodes"][0]["address"] == relay.address
 
 
 def test_a_node_that_boots_before_its_directory_waits_for_it(manager, start_relay, tmp_path):

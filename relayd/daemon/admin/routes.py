@@ -21,6 +21,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from relayd.daemon.admin.matches import MATCH_ID, Position, list_matches
 from relayd.daemon.admin.metrics import scrape
 from relayd.daemon.admin.server import SILENCE_S
 from relayd.daemon.admin.views import room_detail, room_summary
@@ -31,6 +32,7 @@ from relayd_protocol.errors import RelayError, check_int, check_text, invalid
 from relayd_protocol.options import settle_options
 
 BODY_BYTES = 16 * 1024
+_PAGE_MATCHES, _MAX_PAGE_MATCHES = 50, 200
 _CHUNK_BYTES = 64 * 1024
 _OPEN_PATHS = ("/health/live", "/health/ready", "/metrics")
 _STATUSES = {ErrorCode.ROOM_NOT_FOUND: 404, ErrorCode.ROOM_EXISTS: 409}
@@ -57,6 +59,7 @@ def admin_app(node: Node) -> ASGIApp:
         Route("/v1/rooms", api.rooms),
         Route("/v1/rooms/{id:text}", api.room, methods=["GET", "PUT", "DELETE"]),
         Route("/v1/rooms/{id:text}/kick", api.kick, methods=["POST"]),
+        Route("/v1/matches", api.matches),
         Route("/v1/matches/{match_id}/result", api.result),
         Route("/v1/matches/{match_id}/journal", api.journal),
         Route("/v1/drain", api.drain, methods=["POST", "DELETE"]),
@@ -72,7 +75,7 @@ def admin_app(node: Node) -> ASGIApp:
 
 
 def _require_token(app: ASGIApp, node: Node) -> ASGIApp:
-    """Every path that is not named as open, so that a new route cannot be left open by mistake."""
+    """Guards every path that is not named as open, so that a new route cannot be left open by mistake."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
@@ -101,13 +104,14 @@ async def _refuse(request: Request, error: Exception) -> Response:
             return Refusal(
                 error.status_code, HTTPStatus(error.status_code).name, message, error.headers
             ).response
-    return Refusal(503, ErrorCode.UNAVAILABLE, f"the relay cannot read its files: {error}").response
+    return Refusal(503, ErrorCode.UNAVAILABLE, f"the relay cannot use its files: {error}").response
 
 
 class _Api:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._long_work = trio.Lock()
+        self._listing = trio.CapacityLimiter(1)
 
     async def live(self, request: Request) -> Response:
         return JSONResponse({"live": True})
@@ -141,6 +145,21 @@ class _Api:
         player = check_int("player", (await _json_object(request)).get("player"), 0, limits.U32)
         return JSONResponse(room_detail(self._node.kick(_room_id(request), player)))
 
+    async def matches(self, request: Request) -> Response:
+        limit, after = (
+            request.query_params.get("limit", str(_PAGE_MATCHES)),
+            request.query_params.get("after"),
+        )
+        count = check_int(
+            "limit", int(limit) if re.fullmatch("[0-9]{1,9}", limit) else limit, 1, _MAX_PAGE_MATCHES
+        )
+        arguments = self._node.disk.root, count, Position.parse(after) if after else None
+        return JSONResponse(
+            await trio.to_thread.run_sync(
+                list_matches, *arguments, limiter=self._listing, abandon_on_cancel=True
+            )
+        )
+
     async def result(self, request: Request) -> Response:
         file = await self._open(request, "results/{}.json", "result")
         return StreamingResponse(_chunks(file), media_type="application/json")
@@ -152,10 +171,13 @@ class _Api:
 
     async def drain(self, request: Request) -> Response:
         node = self._node
-        node.set_draining(request.method == "POST")
+        if request.method == "POST":
+            node.drain.begin()
+        else:
+            node.drain.cancel()
         now = node.relay.statistics()
         return JSONResponse(
-            {"draining": now.draining, "rooms": now.live_rooms, "left_s": node.drain_left_s()}
+            {"draining": now.draining, "rooms": now.live_rooms, "left_s": node.drain.left_s()}
         )
 
     async def nodes(self, request: Request) -> Response:
@@ -172,7 +194,7 @@ class _Api:
 
     async def _open(self, request: Request, name: str, noun: str) -> BufferedReader:
         match_id = request.path_params["match_id"]
-        if not re.fullmatch("[0-9a-f]{32}", match_id):
+        if not re.fullmatch(MATCH_ID, match_id):
             raise invalid("a match id is 32 lower-case hex digits")
         path = self._node.disk.root / name.format(match_id)
         try:

@@ -37,7 +37,7 @@ def listen(address: str) -> socket.socket:
 class _WatchedStream:
     """Tells hypercorn to finish as soon as the client has gone.
 
-    Left alone, it would hold a closed connection's descriptor until the keep-alive timer ran out.
+    Otherwise it would hold a closed connection's descriptor until the keep-alive timer ran out.
     """
 
     def __init__(self, stream: trio.SocketStream, context: WorkerContext) -> None:
@@ -69,7 +69,7 @@ class AdminServer:
         self._opened_at: dict[trio.SocketStream, float] = {}
         self._next_request_at = 0.0
         self._spare: int | None = None
-        """A descriptor to give up when there are no others, so that health can still say so."""
+        """A descriptor to free when the process has run out, so that a health check can still be answered."""
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:

@@ -1,27 +1,33 @@
 """Gathers the settings from flags, variables and a file, and remembers where each came from."""
 
 import difflib
-import os
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
+from relayd.daemon.config.environment import Environment
 from relayd.daemon.config.settings import CEILING, FILE, FOLDER, NAME, SETTINGS, Setting, Settings
+from relayd.daemon.directory.url import read_url
 from relayd.secret_file import SecretFileError, read_secret
 from relayd_protocol.address import join_address, split_address
 from relayd_protocol.errors import UsageError
 
-CONFIG_VARIABLE = "RELAYD_CONFIG"
-_CREDENTIALS = {
-    "secret_file": "relayd_secret*",
-    "results_secret_file": "relayd_results-secret*",
-    "admin_token_file": "relayd_admin-token",
+_SECRET_CREDENTIALS = {
+    "secret_file": "secret*",
+    "results_secret_file": "results-secret*",
+    "admin_token_file": "admin-token",
 }
-"""The names that `LoadCredential=relayd:FOLDER` gives to the folder's files."""
+_TLS_CREDENTIALS = {
+    "ssl_ca_certs": "directory-ca.pem",
+    "ssl_certfile": "directory-cert.pem",
+    "ssl_keyfile": "directory-key.pem",
+}
 
 Flags = Mapping[str, Sequence[str]]
 """By key, what was typed after each use of the flag."""
@@ -31,6 +37,10 @@ _Given = tuple[str, Sequence[str], str]
 
 class ConfigError(Exception):
     """Names the setting, where it came from and the cause. It never holds a secret."""
+
+
+class TemporaryError(ConfigError):
+    """The setting may be right, and the same start may succeed later."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +56,10 @@ class Configuration:
     origins: Mapping[str, str]
     flags: Flags = field(repr=False)
     file: Path | None
+    environment: Environment
 
-    def error(self, key: str, cause: object) -> ConfigError:
-        return _error(key, self.origins.get(key, "the default"), cause)
+    def error(self, key: str, cause: object, kind: type[ConfigError] = ConfigError) -> ConfigError:
+        return _error(key, self.origins.get(key, "the default"), cause, kind)
 
     def read_secrets(self) -> Secrets:
         settings = self.settings
@@ -72,11 +83,14 @@ class Configuration:
 
     def check_exposure(self, addresses: Iterable[str]) -> None:
         """Open mode must be asked for, unless only this machine can reach the relay."""
+        remedy = "require tickets with --secret-file"
+        if self.environment.files is not None:
+            remedy = "require tickets by creating /etc/relayd/credentials/secret (a file, not a link)"
         for address in addresses:
             if not (self.settings.secret_file or self.settings.open or _is_loopback(address)):
                 raise ConfigError(
-                    f"{address} is not a loopback address, so anyone could join as anyone: "
-                    "require tickets with --secret-file, or accept that with --open"
+                    f"{address} is not a loopback address and there is no secret, so anyone could join as "
+                    f"anyone: {remedy}, or accept that with --open"
                 )
 
     def advertised(self, listener: str) -> str:
@@ -90,14 +104,35 @@ class Configuration:
         return address
 
 
-def configure(flags: Flags, file: Path | None) -> Configuration:
+def configure(flags: Flags, file: Path | None, environment: Environment | None = None) -> Configuration:
     """Every value is checked, even one that a later source overrides."""
+    environment = environment or Environment.of_process()
+    if not file and (named := environment.variables.get("RELAYD_CONFIG")):
+        file = Path(named)
     values: dict[str, Any] = {"state_dir": FOLDER.parse(str(SETTINGS["state_dir"].default))}
     origins = {}
     from_flags = ((key, texts, SETTINGS[key].flag) for key, texts in flags.items() if texts)
-    for key, texts, origin in (*_from_systemd(), *_from_file(file), *_from_variables(), *from_flags):
+    given = *_from_systemd(environment), *_from_file(file), *_from_variables(environment), *from_flags
+    for key, texts, origin in given:
         values[key], origins[key] = _parse(SETTINGS[key], texts, origin), origin
-    return Configuration(Settings(**values), origins, flags, file)
+    if port := values.get("instance_port"):
+        host, _ = split_address(values.get("admin", SETTINGS["admin"].default))
+        values["admin"] = join_address(host, port)
+    if url := values.get("directory"):
+        values["directory"] = _with_tls_credentials(url, environment.credentials)
+    return Configuration(Settings(**values), origins, flags, file, environment)
+
+
+def _with_tls_credentials(url: str, credentials: Mapping[str, Path]) -> str:
+    """The directory's URL, with a credential for each TLS file that it does not name itself."""
+    if (named := read_url(url).tls_files) is None:
+        return url
+    added = {
+        key: credentials[name]
+        for key, name in _TLS_CREDENTIALS.items()
+        if name in credentials and key not in named
+    }
+    return f"{url}{'&' if '?' in url else '?'}{urlencode(added)}" if added else url
 
 
 def _parse(setting: Setting, texts: Sequence[str], origin: str) -> Any:
@@ -110,13 +145,14 @@ def _parse(setting: Setting, texts: Sequence[str], origin: str) -> Any:
     return parsed if setting.repeats else parsed[-1]
 
 
-def _from_systemd() -> Iterator[_Given]:
-    if state := os.environ.get("STATE_DIRECTORY"):
+def _from_systemd(environment: Environment) -> Iterator[_Given]:
+    if state := environment.variables.get("STATE_DIRECTORY"):
         yield "state_dir", [state], "STATE_DIRECTORY"
-    if folder := os.environ.get("CREDENTIALS_DIRECTORY"):
-        for key, pattern in _CREDENTIALS.items():
-            if paths := sorted(map(str, Path(folder).glob(pattern))):
-                yield key, paths, "CREDENTIALS_DIRECTORY"
+    for key, pattern in _SECRET_CREDENTIALS.items():
+        if paths := [
+            str(path) for name, path in environment.credentials.items() if fnmatchcase(name, pattern)
+        ]:
+            yield key, paths, "the credentials"
 
 
 def _from_file(file: Path | None) -> Iterator[_Given]:
@@ -148,9 +184,9 @@ def _from_file(file: Path | None) -> Iterator[_Given]:
         yield key, list(map(str, items)), str(file)
 
 
-def _from_variables() -> Iterator[_Given]:
+def _from_variables(environment: Environment) -> Iterator[_Given]:
     known = {setting.variable: setting for setting in SETTINGS.values()}
-    for name, text in os.environ.items():
+    for name, text in environment.variables.items():
         if not name.startswith("RELAYD_") or not text:
             continue
         if setting := known.get(name):
@@ -161,8 +197,8 @@ def _from_variables() -> Iterator[_Given]:
             raise _error(name, "the environment", cause)
 
 
-def _error(key: str, origin: str, cause: object) -> ConfigError:
-    return ConfigError(f"{key} (from {origin}): {cause}")
+def _error(key: str, origin: str, cause: object, kind: type[ConfigError] = ConfigError) -> ConfigError:
+    return kind(f"{key} (from {origin}): {cause}")
 
 
 def _is_loopback(address: str) -> bool:

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from relayd.core.policy import Policy
 from relayd.daemon.directory.url import read_url
 from relayd_protocol.address import join_address, split_address
+from relayd_protocol.limits import U16
 from relayd_protocol.options import TYPES, Count, Seconds, check_options
 
 _POLICY = Policy()
@@ -116,6 +117,14 @@ class Settings:
         "Where to serve UDP. Port 0 picks a free one. Sockets passed by systemd take its place.",
     )
     admin: str = _setting("127.0.0.1:7778", ADDRESS, "Where to serve health, metrics and the admin API.")
+    expect_socket: bool = _setting(
+        False, SWITCH, "Refuse to start if systemd passes no socket and listen is not set. The units set it."
+    )
+    instance_port: int | None = _setting(
+        None,
+        _number(int, 1, U16),
+        "Replaces the port of admin. relayd@.service sets it to the instance's name.",
+    )
     state_dir: Path = _setting(
         Path("~/.local/state/relayd"),
         FOLDER,
@@ -169,7 +178,9 @@ class Settings:
     drain_deadline_s: float = _setting(
         3600, _number(float, 0), "How long a drain waits for matches to end, before it saves them and exits."
     )
-    drain_on_sigterm: bool = _setting(False, SWITCH, "Drain on SIGTERM. A second SIGTERM stops at once.")
+    drain_on_sigterm: bool = _setting(
+        False, SWITCH, "Drain on SIGTERM. SIGINT or a second SIGTERM stops at once."
+    )
     journal_max_age_days: float = _setting(
         14, _number(float, 0), "Finished journals and results older than this are deleted."
     )
@@ -178,7 +189,7 @@ class Settings:
     )
 
     log_format: str = _setting("text", _choice("text", "json"), "How log lines are written to stderr.")
-    log_level: str = _setting("info", _choice("info", "warning", "error"), "The least level that is logged.")
+    log_level: str = _setting("info", _choice("info", "warning", "error"), "The lowest level that is logged.")
 
 
 SETTINGS = {each.name: Setting(each.name, each.default, **each.metadata) for each in fields(Settings)}

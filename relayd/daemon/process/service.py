@@ -1,4 +1,4 @@
-"""The life of the process: start, run every task beside the tick loop, obey signals, and stop."""
+"""The life of the process: start, run every task beside the tick loop, handle signals, and stop."""
 
 import gc
 import signal
@@ -27,20 +27,21 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _CHECK_EVERY_S = 0.5
 _DRAINED_S = 1.5
 """A drained node stays this long, for the last result to reach the outbox and be counted."""
-_STOP_S = 5
+_STOP_S = 15
+"""How long systemd is asked to allow, after a drain, for saving the rooms."""
 _PRUNE_EVERY_S = 60
 
 
 def serve(configuration: Configuration, on_ready: Callable[[dict[str, object]], None]) -> None:
-    """Returns once the relay has stopped in good order. Raises ConfigError if it cannot start."""
-    # Held back until the service listens, and ignored once it is saving the rooms.
+    """Returns once the relay has stopped cleanly. Raises ConfigError if it cannot start."""
+    # Signals are blocked until the service handles them, and ignored once it is saving the rooms.
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     for number in _SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     logger, notifier = Logger(configuration.settings.log_format, configuration.settings.log_level), Notifier()
     try:
         post_results = results_task(configuration)
-        node, listener = open_node(configuration, logger, notifier.feed_watchdog)
+        node, listener = open_node(configuration, logger, notifier)
         failure = trio.run(_Service(configuration, node, listener, notifier).run, post_results, on_ready)
         node.relay.shut_down()
         node.sockets.send(node.relay.outgoing)
@@ -60,9 +61,11 @@ class _Service:
         self._node = node
         self._logger = node.logger
         self._notifier = notifier
+        self._terminating = False
+        """Whether SIGTERM has asked for a drain."""
         self._admin = join_address(*listener.getsockname()[:2])
         server = AdminServer(admin_app(node), listener, node.logger)
-        self._tasks = (node.loop.run, server.run, self._watch, self._prune)
+        self._tasks = (node.loop.run, server.run, self._check_health, self._end_drain, self._prune)
 
     async def run(
         self, post_results: NodeTask | None, on_ready: Callable[[dict[str, object]], None]
@@ -73,7 +76,7 @@ class _Service:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
             async with trio.open_nursery() as nursery:
                 self._running = nursery.cancel_scope
-                nursery.start_soon(self._obey, signals)
+                nursery.start_soon(self._handle_signals, signals)
                 for task in self._tasks:
                     nursery.start_soon(task)
                 if post_results:
@@ -83,7 +86,7 @@ class _Service:
                 except UsageError as error:
                     self._stop()
                     return self._configuration.error("directory", error.message)
-                # What start-up made lives for good, so the collector need never walk it.
+                # Objects made during start-up are never freed, so the collector can skip them.
                 gc.freeze()
                 self._announce(on_ready)
         return None
@@ -108,16 +111,17 @@ class _Service:
         self._notifier.send("READY=1", self._status(node.problems()))
         on_ready(places)
 
-    async def _obey(self, signals: AsyncIterator[int]) -> None:
-        node, may_drain = self._node, self._node.settings.drain_on_sigterm
+    async def _handle_signals(self, signals: AsyncIterator[int]) -> None:
+        node = self._node
         async for number in signals:
             if number == signal.SIGHUP:
                 await self._reload()
-            elif number == signal.SIGTERM and may_drain:
-                may_drain = False
-                node.set_draining(True)
-                patience_us = int((node.settings.drain_deadline_s + _STOP_S) * 1e6)
-                self._notifier.send("STOPPING=1", f"EXTEND_TIMEOUT_USEC={patience_us}")
+            elif number == signal.SIGTERM and node.settings.drain_on_sigterm and not self._terminating:
+                self._terminating = True
+                # This drain is part of a stop: systemd cannot take it back, and the next start takes rooms.
+                node.drain.cancellable = not self._notifier.supervised
+                node.drain.begin(save=False)
+                self._notifier.send("STOPPING=1")
             else:
                 self._stop()
 
@@ -140,10 +144,9 @@ class _Service:
         if waiting := [key for key in changed if SETTINGS[key].kind is not FILE]:
             self._logger.log("warning", "restart_needed", settings=waiting)
 
-    async def _watch(self) -> None:
-        """Reports changes of health, and ends a drain."""
+    async def _check_health(self) -> None:
+        """Reports each change to the log and to systemd."""
         node, known, said = self._node, dict[str, str](), ""
-        busy_at = trio.current_time()
         while True:
             await trio.sleep(_CHECK_EVERY_S)
             self._logger.run_timers()
@@ -155,10 +158,20 @@ class _Service:
             known = problems
             if (status := self._status(problems)) != said:
                 self._notifier.send(said := status)
-            now = node.relay.statistics()
+
+    async def _end_drain(self) -> None:
+        """Stops the relay when a drain has nothing left to wait for, or has reached its deadline."""
+        node, busy_at = self._node, trio.current_time()
+        while True:
+            await trio.sleep(_CHECK_EVERY_S)
+            now, left_s = node.relay.statistics(), node.drain.left_s()
+            if self._terminating and left_s is not None:
+                self._notifier.send(f"EXTEND_TIMEOUT_USEC={int((left_s + _STOP_S) * 1e6)}")
             if not now.draining or now.live_rooms or now.connections or node.result_backlog:
                 busy_at = trio.current_time()
-            if node.drain_left_s() == 0 or trio.current_time() - busy_at > _DRAINED_S:
+            if left_s == 0 or trio.current_time() - busy_at > _DRAINED_S:
+                node.drain.end()
+                self._notifier.report_drained()
                 self._stop()
 
     async def _prune(self) -> None:

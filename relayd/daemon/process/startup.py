@@ -1,21 +1,24 @@
-"""Takes hold of the ports and the state directory, and says which setting is at fault when it cannot."""
+"""Opens the ports and the state directory, and says which setting is at fault when it cannot."""
 
+import errno
 import os
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from relayd.daemon.admin.server import listen
-from relayd.daemon.config.configuration import Configuration
+from relayd.daemon.config.configuration import ConfigError, Configuration, TemporaryError
 from relayd.daemon.monitoring.logger import Logger
 from relayd.daemon.node import Node
-from relayd.daemon.process.systemd import passed_sockets
+from relayd.daemon.process.systemd import Notifier, passed_sockets
 from relayd.daemon.state.disk import StateDirectory, StateDirectoryBusy
 from relayd.daemon.udp.sockets import Sockets, bind
 from relayd.secret_file import SecretFileError
 from relayd_protocol.address import join_address
 
 NodeTask = Callable[[Node], Awaitable[None]]
+_TEMPORARY = (errno.EADDRNOTAVAIL, errno.ENOSPC, errno.EDQUOT, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
 
 
 def results_task(configuration: Configuration) -> NodeTask | None:
@@ -31,35 +34,59 @@ def results_task(configuration: Configuration) -> NodeTask | None:
         raise configuration.error("results_url", cause) from None
 
 
-def open_node(
-    configuration: Configuration, logger: Logger, on_turn: Callable[[float], None]
-) -> tuple[Node, socket.socket]:
+def open_node(configuration: Configuration, logger: Logger, notifier: Notifier) -> tuple[Node, socket.socket]:
     """Returns the node and the admin listener. No journal is touched until all else has succeeded."""
     settings, secrets = configuration.settings, configuration.read_secrets()
+    errors_of = partial(_errors_of, configuration, notifier.supervised)
+    if backups := configuration.environment.backups:
+        logger.log("warning", "backups_ignored", credentials=backups)
     if not (udp := passed_sockets()):
+        _report_no_socket(configuration, logger, notifier.supervised)
         configuration.check_exposure(settings.listen)
-        with _blame(configuration, "listen", "cannot listen on UDP"):
+        with errors_of("listen", "cannot listen on UDP"):
             udp = bind(settings.listen)
     sockets = Sockets(udp)
     configuration.check_exposure(sockets.addresses)
-    with _blame(configuration, "state_dir", "cannot use", str(settings.state_dir)):
+    with errors_of("state_dir", "cannot use", str(settings.state_dir)):
         disk = StateDirectory(settings.state_dir)
-    with _blame(configuration, "admin", "cannot listen on TCP", settings.admin):
+    with errors_of("admin", "cannot listen on TCP", settings.admin):
         listener = listen(settings.admin)
-    with _blame(configuration, "state_dir", "cannot use", str(settings.state_dir)):
-        node = Node(configuration, secrets, disk, sockets, logger, on_turn)
+    with errors_of("state_dir", "cannot use", str(settings.state_dir)):
+        node = Node(configuration, secrets, disk, sockets, logger, notifier.feed_watchdog)
     # Only `relayd ctl` reads it, and a full disk must not keep the matches from going on.
     with suppress(OSError):
         disk.save("admin-address", f"{join_address(*listener.getsockname()[:2])}\n".encode())
     return node, listener
 
 
+def _report_no_socket(configuration: Configuration, logger: Logger, supervised: bool) -> None:
+    """Says so if systemd was probably meant to pass a socket. Raises ConfigError if it surely was."""
+    expected, by_default = configuration.settings.expect_socket, "listen" not in configuration.origins
+    if expected and by_default:
+        raise ConfigError(
+            "systemd passed no UDP socket: the socket unit failed, or was changed and not restarted. "
+            "See its status, and start the service again. To run without it, set listen"
+        )
+    if expected or (supervised and by_default):
+        logger.log("warning", "no_socket_from_systemd", listen=configuration.settings.listen)
+
+
 @contextmanager
-def _blame(configuration: Configuration, key: str, failure: str, subject: str = "") -> Iterator[None]:
+def _errors_of(
+    configuration: Configuration, supervised: bool, key: str, failure: str, subject: str = ""
+) -> Iterator[None]:
+    """Turns an error into a ConfigError about this setting."""
+    # By hand, a port or a lock that is taken is a mistake. Under systemd nobody is there to try again.
+    taken = TemporaryError if supervised else ConfigError
     try:
         yield
     except OSError as error:
+        kind = taken if error.errno == errno.EADDRINUSE else ConfigError
+        if error.errno in _TEMPORARY or isinstance(error, socket.gaierror):
+            kind = TemporaryError
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise configuration.error(key, f"{failure} {error.filename or subject}: {cause}") from None
-    except (StateDirectoryBusy, SecretFileError, UnicodeError) as error:
+        raise configuration.error(key, f"{failure} {error.filename or subject}: {cause}", kind) from None
+    except StateDirectoryBusy as error:
+        raise configuration.error(key, error, taken) from None
+    except (SecretFileError, UnicodeError) as error:
         raise configuration.error(key, error) from None

@@ -1,8 +1,9 @@
-"""systemd's two protocols: sockets that it passes in, and notifications that it listens for."""
+"""What passes between systemd and the relay: sockets in, and notifications out."""
 
 import os
 import socket
 from contextlib import suppress
+from pathlib import Path
 
 from relayd.daemon.config.configuration import ConfigError
 
@@ -44,8 +45,14 @@ class Notifier:
             with suppress(OSError):
                 self._socket.sendto("\n".join(assignments).encode(), self._address)
 
+    def report_drained(self) -> None:
+        """Leaves the file that makes the unit's ExecStopPost close the port. systemd then removes it."""
+        if folder := os.environ.get("RUNTIME_DIRECTORY"):
+            with suppress(OSError):
+                Path(folder, "drained").touch()
+
     def feed_watchdog(self, now: float) -> None:
-        """For the tick loop alone to call: a process whose ticks have stopped is not alive."""
+        """Only the tick loop calls this, so that systemd restarts a process whose ticks have stopped."""
         if now >= self._feed_at:
             self._feed_at = now + self._feed_every_s
             self.send("WATCHDOG=1")

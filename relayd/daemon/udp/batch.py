@@ -109,7 +109,7 @@ class BatchSocket:
         self._family = family = _FAMILIES[sock.family]
         control_bytes = 0
         if ip_address(sock.getsockname()[0]).is_unspecified:
-            # Left alone, the kernel picks a reply's source by route, and a connected client would drop it.
+            # Without packet info the kernel picks a reply's source by route, and a connected client drops it.
             sock.setsockopt(*family.info_option, 1)
             control_bytes = socket.CMSG_SPACE(family.info_bytes)
         self._incoming, self._outgoing = (_Slots(family.name_bytes, control_bytes) for _ in range(2))

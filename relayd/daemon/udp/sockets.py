@@ -31,7 +31,8 @@ def bind(addresses: Sequence[str]) -> list[socket.socket]:
         except OSError as error:
             for sock in sockets:
                 sock.close()
-            raise OSError(error.errno, error.strerror, address) from None
+            error.filename = address
+            raise
     return sockets
 
 
