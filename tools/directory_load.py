@@ -5,19 +5,15 @@ Starts redis-server and three relays on loopback, and sends ticketed quick joins
 
 import argparse
 import json
-import os
 import random
-import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
-from pathlib import Path
 
 from relayd import Client
 from relayd.testing import RelayProcess
 from relayd_protocol.tickets import mint_ticket
+from tools.crowd import SECRET, nodes, redis_server
 
 NODES = 3
 ROOM_SIZE = 10
@@ -33,10 +29,10 @@ def read_server(port: int) -> dict[str, float]:
     }
 
 
-def join_all(relays: list[RelayProcess], secret: str, players: int) -> None:
+def join_all(relays: list[RelayProcess], players: int) -> None:
     options = {"min_players": ROOM_SIZE, "tick_rate": 1, "offline_after_s": 600}
     for player in range(players):
-        ticket = mint_ticket(secret, player, jti=str(player), now=time.time())
+        ticket = mint_ticket(SECRET, player, jti=str(player), now=time.time())
         client = Client(random.choice(relays).address, ticket=ticket, options=options)
         while client.state == "connecting":
             time.sleep(0.002)
@@ -50,17 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--players", type=int, default=600)
     players = parser.parse_args().players
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-        server = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL))
-        stack.callback(server.kill)
-        secret = os.urandom(32).hex()
-        (folder / "secret").write_text(secret)
-        arguments = ("--directory", f"redis://127.0.0.1:{port}", "--secret-file", str(folder / "secret"))
-        relays = [stack.enter_context(RelayProcess(folder / str(n), *arguments)) for n in range(NODES)]
+    with redis_server() as port, nodes(NODES, port) as relays:
 
         def measure(work: Callable[[], None]) -> tuple[dict[str, float], float]:
             before, began = read_server(port), time.monotonic()
@@ -69,7 +55,7 @@ def main() -> None:
             return {name: after[name] - before[name] for name in after}, time.monotonic() - began
 
         idle, idle_s = measure(lambda: time.sleep(5))
-        busy, busy_s = measure(lambda: join_all(relays, secret, players))
+        busy, busy_s = measure(lambda: join_all(relays, players))
     per_join = {name: round((busy[name] - idle[name] * busy_s / idle_s) / players, 2) for name in busy}
     print(
         json.dumps({"calls_per_idle_node_s": round(idle["calls"] / idle_s / NODES, 2), "per_join": per_join})

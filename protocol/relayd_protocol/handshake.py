@@ -1,7 +1,7 @@
 """The handshake's datagrams as values, and the resume token."""
 
 import base64
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from relayd_protocol import datagrams, layouts, limits, wire
@@ -15,14 +15,22 @@ UNSIGNED = bytes(limits.TAG_BYTES)
 """The tag of a refusal from a relay that shares no key with the client."""
 
 
+_CODECS = {
+    kind: wire.Codec(getattr(layouts, kind.name))
+    for kind in (DatagramKind.JOIN, DatagramKind.WELCOME, DatagramKind.REDIRECT, DatagramKind.LIST)
+}
+_LISTING = wire.Codec(layouts.LISTING)
+_ROLES = {role.number: role for role in Role}
+_ROOMS = wire.packer(layouts.ROOMS)
+
+
 def _build(kind: DatagramKind, fields: dict[str, Any]) -> bytes:
-    return wire.prefix(kind) + (layouts.PLAIN | layouts.TAGGED)[kind.name].build(fields)
+    return wire.prefix(kind) + _CODECS[kind].encode(fields)
 
 
-def _parse(kind: DatagramKind, datagram: bytes) -> Any:
-    if kind.name in layouts.PLAIN:
-        return wire.parse(layouts.PLAIN[kind.name], datagram[wire.PREFIX.size :])
-    return wire.parse(layouts.TAGGED[kind.name], datagram[wire.PREFIX.size : -limits.TAG_BYTES])
+def _parse(kind: DatagramKind, datagram: bytes) -> dict[str, Any]:
+    end = -limits.TAG_BYTES if kind.name in layouts.TAGGED else None
+    return _CODECS[kind].decode(datagram[wire.PREFIX.size : end])
 
 
 def _address(text: str) -> str:
@@ -41,7 +49,7 @@ def encode_hello(client_nonce: bytes) -> bytes:
     )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Challenge:
     client_nonce: bytes
     server_nonce: bytes
@@ -57,7 +65,7 @@ class Challenge:
         return cls(*wire.unpack(datagrams.CHALLENGE, datagram)[1:-1])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Join:
     instance: bytes
     method: Method
@@ -77,24 +85,24 @@ class Join:
     def encode(self, challenge: Challenge) -> bytes:
         """Without its tag."""
         coded = {"role": self.role.number, "options": encode_options(self.options)}
-        return _build(DatagramKind.JOIN, asdict(challenge) | asdict(self) | coded)
+        return _build(DatagramKind.JOIN, vars(challenge) | vars(self) | coded)
 
     @classmethod
     def decode(cls, datagram: bytes) -> Self:
         fields = _parse(DatagramKind.JOIN, datagram)
         try:
             coded: dict[str, Any] = {
-                "method": Method[fields.method],
-                "intent": Intent[fields.intent],
-                "role": Role[fields.role],
+                "method": Method(fields["method"]),
+                "intent": Intent(fields["intent"]),
+                "role": _ROLES[fields["role"]],
             }
-        except KeyError:
+        except (KeyError, ValueError):
             raise DecodeError("a JOIN has an unknown method, intent or role") from None
-        coded["options"] = decode_options(fields.options)
+        coded["options"] = decode_options(fields["options"])
         return cls(**{name: fields[name] for name in cls.__dataclass_fields__} | coded)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Welcome:
     connection: int
     role: Role
@@ -105,26 +113,26 @@ class Welcome:
 
     def encode(self, client_nonce: bytes) -> bytes:
         return _build(
-            DatagramKind.WELCOME, asdict(self) | {"client_nonce": client_nonce, "role": self.role.number}
+            DatagramKind.WELCOME, vars(self) | {"client_nonce": client_nonce, "role": self.role.number}
         )
 
     @classmethod
     def decode(cls, datagram: bytes) -> Self:
         fields = _parse(DatagramKind.WELCOME, datagram)
-        role = Role.from_number(int(fields.role))
-        return cls(fields.connection, role, fields.player, fields.seat, fields.messages, fields.room)
+        fields["role"] = Role.from_number(fields["role"])
+        return cls(**{name: fields[name] for name in cls.__dataclass_fields__})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Redirect:
     address: str
 
     def encode(self, client_nonce: bytes) -> bytes:
-        return _build(DatagramKind.REDIRECT, asdict(self) | {"client_nonce": client_nonce})
+        return _build(DatagramKind.REDIRECT, vars(self) | {"client_nonce": client_nonce})
 
     @classmethod
     def decode(cls, datagram: bytes) -> Self:
-        return cls(_address(_parse(DatagramKind.REDIRECT, datagram).address))
+        return cls(_address(_parse(DatagramKind.REDIRECT, datagram)["address"]))
 
 
 def encode_refusal(client_nonce: bytes, error: RelayError) -> bytes:
@@ -138,32 +146,31 @@ def decode_refusal(datagram: bytes) -> RelayError:
 
 
 def encode_list(challenge: Challenge, after: str) -> bytes:
-    return _build(DatagramKind.LIST, asdict(challenge) | {"after": after})
+    return _build(DatagramKind.LIST, vars(challenge) | {"after": after})
 
 
 def decode_list(datagram: bytes) -> str:
-    return str(_parse(DatagramKind.LIST, datagram).after)
+    return str(_parse(DatagramKind.LIST, datagram)["after"])
 
 
-def encode_rooms(client_nonce: bytes, rooms: list[RoomListing]) -> bytes:
-    """As many of the rooms as fit in a datagram."""
-    page: list[dict[str, Any]] = []
-    space = limits.DATAGRAM_BYTES - wire.PREFIX.size - limits.NONCE_BYTES - 1
+def encode_rooms(client_nonce: bytes, rooms: list[RoomListing], *, more: bool = False) -> bytes:
+    """As many of the rooms as fit in a datagram. `more` says that others follow those given."""
+    page = b""
+    space = limits.DATAGRAM_BYTES - wire.PREFIX.size - _ROOMS.size
     for room in rooms:
-        metadata = Json().encode(room.metadata).decode()
-        fields = asdict(room) | {"room": room.id, "phase": room.phase.number, "metadata": metadata}
-        space -= 2 + len(layouts.LISTING.build(fields))
-        if space < 0:
+        counts = {"phase": room.phase.number, "players": room.players, "max_players": room.max_players}
+        texts = {"room": room.id, "game": room.game, "metadata": Json().encode(room.metadata).decode()}
+        listing = _LISTING.encode(counts | texts)
+        if len(page) + 2 + len(listing) > space:
+            more = True
             break
-        page.append(fields)
-    return _build(
-        DatagramKind.ROOMS, {"client_nonce": client_nonce, "more": len(page) < len(rooms), "rooms": page}
-    )
+        page += len(listing).to_bytes(2) + listing
+    return wire.prefix(DatagramKind.ROOMS) + _ROOMS.pack(client_nonce, more) + page
 
 
 def decode_rooms(datagram: bytes) -> tuple[list[RoomListing], bool]:
     """A page of rooms, and whether more follow."""
-    fields = _parse(DatagramKind.ROOMS, datagram)
+    fields = wire.parse(layouts.ROOMS, datagram[wire.PREFIX.size :])
     return [
         RoomListing(
             each.room,
@@ -177,7 +184,7 @@ def decode_rooms(datagram: bytes) -> tuple[list[RoomListing], bool]:
     ], fields.more
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ResumeToken:
     member: bytes
     key: bytes = field(repr=False)
@@ -185,7 +192,7 @@ class ResumeToken:
     """The node that holds the seat."""
 
     def encode(self) -> str:
-        return base64.urlsafe_b64encode(layouts.RESUME_TOKEN.build(asdict(self))).decode().rstrip("=")
+        return base64.urlsafe_b64encode(layouts.RESUME_TOKEN.build(vars(self))).decode().rstrip("=")
 
     @classmethod
     def decode(cls, token: str) -> Self:

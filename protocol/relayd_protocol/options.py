@@ -209,6 +209,9 @@ class Options(Mapping[str, Any]):
         return len(TYPES)
 
 
+DEFAULTS = dict(Options())
+
+
 def check_options(given: object) -> dict[str, Any]:
     """Checks each option by itself. None stands for the default."""
     if not isinstance(given, Mapping):
@@ -223,7 +226,7 @@ def check_options(given: object) -> dict[str, Any]:
 def settle_options(given: object, ceilings: Mapping[str, float] | None = None) -> Options:
     """Fills in the defaults, lowered to the operator's ceilings, and checks the options together."""
     chosen, ceilings = check_options(given), ceilings or {}
-    values = dict(Options()) | chosen
+    values = DEFAULTS | chosen
     if "max_players" not in chosen:
         values["max_players"] = max(values["min_players"], len(values["players"]))
     if "window" not in chosen:

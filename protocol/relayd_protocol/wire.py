@@ -1,7 +1,7 @@
 """Turns layouts into codecs that raise only DecodeError."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import construct
@@ -40,6 +40,41 @@ def unpack_all(fields: struct.Struct, data: bytes) -> list[tuple[Any, ...]]:
     if len(data) % fields.size:
         raise DecodeError(f"{len(data)} bytes do not divide into entries of {fields.size}")
     return list(fields.iter_unpack(data))
+
+
+class Codec:
+    """For a layout of fixed fields and then sized ones, with enums as numbers. It is for a crowd's joins."""
+
+    def __init__(self, layout: Any) -> None:
+        self._fixed = packer(layout)
+        count = len(self._fixed.unpack(bytes(self._fixed.size)))
+        self._names = [field.name for field in layout.subcons[:count]]
+        self._sized: list[tuple[str, int, bool]] = []
+        """Each one's name, the bytes that its size takes, and whether it is text."""
+        for field in layout.subcons[count:]:
+            name, is_text = field.name, False
+            while not isinstance(field, construct.Prefixed):
+                is_text |= isinstance(field, construct.StringEncoded)
+                field = field.subcon
+            self._sized.append((name, field.lengthfield.sizeof(), is_text))
+
+    def encode(self, fields: Mapping[str, Any]) -> bytes:
+        data = self._fixed.pack(*(fields[name] for name in self._names))
+        for name, width, is_text in self._sized:
+            value = fields[name].encode() if is_text else fields[name]
+            data += len(value).to_bytes(width) + value
+        return data
+
+    def decode(self, data: bytes) -> dict[str, Any]:
+        """What follows the last field is ignored."""
+        *values, rest = unpack(self._fixed, data)
+        fields = dict(zip(self._names, values, strict=True))
+        for name, width, is_text in self._sized:
+            end = width + int.from_bytes(rest[:width])
+            if end > len(rest):
+                raise DecodeError(f"the field {name} is cut short")
+            fields[name], rest = text(rest[width:end]) if is_text else rest[width:end], rest[end:]
+        return fields
 
 
 def parse(layout: Any, data: bytes) -> Any:

@@ -23,7 +23,7 @@ TICK_RATE = 30
 FULL_CLIENTS = 10
 _WARM_UP_S = 3.0
 # The bench looks for the limits, and all its players come from one address.
-_UNLIMITED = {
+UNLIMITED = {
     "RELAYD_MAX_PLAYER_TICKS": "100000000",
     "RELAYD_MAX_ROOMS": "100000",
     "RELAYD_HANDSHAKES_PER_S": "100000",
@@ -56,8 +56,8 @@ def run_bench(players: int, seconds: float, room_size: int) -> Figures:
     """One room is played by full clients. The other players are lean, and rounded down to whole rooms."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with relay_with_tickets(**_UNLIMITED) as (relay, secret), ExitStack() as stack:
-        full, load = min(players, room_size, FULL_CLIENTS), _Load(relay, secret, stack)
+    with relay_with_tickets(**UNLIMITED) as (relay, secret), ExitStack() as stack:
+        full, load = min(players, room_size, FULL_CLIENTS), Load(relay, secret, stack)
         for number in range((players - full) // room_size):
             load.seat_lean_room(f"lean-{number}", room_size)
         load.seat_bots(full)
@@ -65,7 +65,7 @@ def run_bench(players: int, seconds: float, room_size: int) -> Figures:
         return _measure(load, relay.admin, seconds)
 
 
-def _measure(load: "_Load", admin: str, seconds: float) -> Figures:
+def _measure(load: "Load", admin: str, seconds: float) -> Figures:
     with ThreadPoolExecutor(1) as scraper:
         before, began, frames = scraper.submit(Scrape.take, admin), monotonic(), load.frames()
         load.play_for(seconds)
@@ -86,7 +86,7 @@ def _measure(load: "_Load", admin: str, seconds: float) -> Figures:
     )
 
 
-class _Load:
+class Load:
     """Every player, in one plain loop: where two cores share hardware, what this costs slows the relay."""
 
     def __init__(self, relay: RelayProcess, secret: str, stack: ExitStack) -> None:
@@ -109,7 +109,7 @@ class _Load:
         heapq.heappush(self._turns, (monotonic(), len(self._turns), room.play))
         for ticket in self._tickets(name, size):
             room.players.append(LeanPlayer(self._address, ticket))
-            self._take_due_turns()
+            self.take_due_turns()
 
     def seat_bots(self, count: int) -> None:
         for ticket in self._tickets("full", count):
@@ -124,7 +124,7 @@ class _Load:
             bot.error = bot.client.error
         return now + 1 / TICK_RATE
 
-    def _take_due_turns(self) -> None:
+    def take_due_turns(self) -> None:
         turns, began = self._turns, monotonic()
         while turns[0][0] <= began:
             _, number, turn = turns[0]
@@ -134,7 +134,7 @@ class _Load:
         until = monotonic() + seconds
         while (now := monotonic()) < until:
             sleep(max(0, min(self._turns[0][0], until) - now))
-            self._take_due_turns()
+            self.take_due_turns()
 
     def frames(self) -> int:
         lean = (player.frames for room in self._rooms for player in room.players)

@@ -1,7 +1,7 @@
 """What becomes of the rooms that the last process left behind."""
 
 from relayd.core.context import Context
-from relayd.core.hosting.members import Member, MemberIndex
+from relayd.core.hosting.members import Member, MemberIndex, Signed
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.join.admission import seat_refusal
 from relayd.core.room.log import RoomLog
@@ -26,7 +26,7 @@ def recover(rooms: Rooms, context: Context, now: float) -> None:
 def _restore(saved: SavedRoom, rooms: Rooms, context: Context, now: float) -> None:
     """Gives the saved members their places back, and waits for the players who were online."""
     state = saved.tail.state
-    hosted = rooms.host(RoomLog(state, saved.journal), saved.tail.stats, now)
+    hosted = rooms.host(RoomLog(state, saved.journal), saved.tail.stats, Signed.ID | Signed.OPTIONS, now)
     logged_joins = state.joins
     for each in saved.members:
         member = Member.from_json(saved.match_id, each)

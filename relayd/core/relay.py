@@ -1,17 +1,22 @@
 """The core's whole boundary: datagrams and time, the operator's verbs, and frozen statistics."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import TypeVar
 
 from relayd.core.context import Context
 from relayd.core.datapath import python
 from relayd.core.datapath.interface import DataPath
-from relayd.core.directory.fleet import Fleet, Job, fleet_of_one
-from relayd.core.directory.interface import NodeInfo, Place
+from relayd.core.directory.interface import DirectoryError, Fleet, ListNodes, NodeInfo, Place, Reply
+from relayd.core.handshake.applicant import Applicant
 from relayd.core.handshake.gate import Gate
 from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.hosting.views import statistics_of, view_of
+from relayd.core.join.exchanges import Exchanges, ask
 from relayd.core.join.joins import Joins
+from relayd.core.join.listing import Listing
+from relayd.core.join.placement import Placement
+from relayd.core.join.registration import Registration
 from relayd.core.monitor import Monitor
 from relayd.core.path import Datagram
 from relayd.core.policy import Policy
@@ -23,6 +28,7 @@ from relayd_protocol.codes import EndReason, ErrorCode, Reason
 from relayd_protocol.errors import RelayError, invalid
 from relayd_protocol.options import Options
 
+T = TypeVar("T")
 _CHORE_GAP_S = 0.001
 _HANDSHAKES_PER_CHORE = 2
 _STARVED_S = 0.01
@@ -49,7 +55,12 @@ class Relay:
         self._data_path: DataPath = python.DataPath(policy, monitor, random_bytes, self.outgoing)
         self._rooms = Rooms(context, self._data_path)
         self._gate = Gate(context, self._rooms.members)
-        self._joins = Joins(context, self._rooms, self._gate, fleet or fleet_of_one(lambda: self._now))
+        fleet = fleet or Fleet()
+        self._registration = registration = Registration(context, self._rooms, fleet.address)
+        self._exchanges = Exchanges(registration, monitor, fleet, now)
+        self._placement = Placement(context, self._rooms, registration, self._clock)
+        self._joins = Joins(context, self._rooms, self._gate, registration, self._placement, self._clock)
+        self._listing = Listing(context, self._gate)
         self._now = self._upkept_at = self._chores_at = self._tidy_at = now
         recover(self._rooms, context, now)
 
@@ -61,6 +72,14 @@ class Relay:
             self._rooms.receive(each, now)
         for data, path in handshakes:
             self._gate.receive(data, path, now)
+
+    def directory_replied(self, reply: Reply | DirectoryError, now: float) -> None:
+        """Ends the exchange that `Fleet.send` began."""
+        self._now = now
+        try:
+            self._exchanges.receive(reply, now)
+        except Exception as error:
+            self._context.monitor.fault(error)
 
     @property
     def deadline(self) -> float:
@@ -85,27 +104,38 @@ class Relay:
 
     def _upkeep_at(self) -> float:
         has_chores = self._gate.queue or self._rooms.repairs.rounds
-        return min(self._chores_at, self._tidy_at) if has_chores else self._tidy_at
+        chores_at = self._chores_at if has_chores else max(self._chores_at, self._exchanges.deadline)
+        return min(chores_at, self._tidy_at)
+
+    def _clock(self) -> float:
+        """The time of the call that is running, for a task that has waited."""
+        return self._now
 
     def _tidy(self, now: float) -> None:
         self._tidy_at = now + 1
         self._gate.expire(now)
         self._rooms.members.expire(now)
         self._context.store.tidy(self._context.wall_clock())
-        self._joins.renew_soon()
+        self._listing.expire(now)
 
     def _do_chores(self, now: float) -> None:
         """Handshakes and repairs, in doses too small to make a tick late."""
         self._chores_at = now + _CHORE_GAP_S
         for _ in range(min(_HANDSHAKES_PER_CHORE, len(self._gate.queue))):
-            if request := self._gate.authenticate_next():
-                self._joins.take(request)
+            request = self._gate.authenticate_next()
+            if isinstance(request, Applicant):
+                self._exchanges.start(self._joins.answer(request), now)
+            elif request:
+                self._exchanges.start(self._listing.answer(request, now), now)
+        self._exchanges.work(now, _HANDSHAKES_PER_CHORE)
         self._rooms.repairs.work(now)
 
     # What an operator asks
 
     def statistics(self) -> Statistics:
-        return statistics_of(self._rooms, len(self._context.store.unsaved), self._joins.directory_trouble)
+        return statistics_of(
+            self._rooms, len(self._context.store.unsaved), self._registration.trouble(self._now)
+        )
 
     def rooms(self) -> Iterator[RoomView]:
         """The live rooms, oldest first. Each is copied when it is asked for, so ticks can run in between."""
@@ -143,18 +173,25 @@ class Relay:
             return hosted
         raise RelayError(ErrorCode.ROOM_NOT_FOUND, f"this node has no room {room_id!r:.100}")
 
-    # What waits for the directory. The shell calls each from a job.
+    # What an operator asks of the directory. `done` is called once, with the outcome.
 
-    def run_job(self, job: Job) -> None:
-        self._joins.submit(job)
-
-    def register(self) -> Awaitable[None]:
-        """Makes the node's first report. Raises DirectoryError."""
-        return self._joins.register()
-
-    def create_room(self, room_id: str, options: Options) -> Awaitable[Place]:
+    def create_room(
+        self, room_id: str, options: Options, now: float, done: Callable[[Place | RelayError], None]
+    ) -> None:
         """While the place is only promised, and on another node, ask again."""
-        return self._joins.create_room(room_id, options)
+        self._now = now
+        self._exchanges.start(_tell(self._placement.order(room_id, options), done), now)
 
-    def nodes(self) -> Awaitable[list[NodeInfo]]:
-        return self._joins.nodes()
+    def nodes(self, now: float, done: Callable[[list[NodeInfo] | RelayError], None]) -> None:
+        self._registration.recount_soon()
+        self._exchanges.start(_tell(ask(ListNodes()), done), now)
+
+
+async def _tell(work: Awaitable[T], done: Callable[[T | RelayError], None]) -> None:
+    outcome: T | RelayError = RelayError(ErrorCode.UNAVAILABLE, "the relay met a fault; see its log")
+    try:
+        outcome = await work
+    except RelayError as error:
+        outcome = error
+    finally:
+        done(outcome)

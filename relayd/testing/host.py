@@ -4,7 +4,7 @@ from collections.abc import Callable
 from random import Random
 from typing import Any
 
-from relayd.core.directory.fleet import Fleet
+from relayd.core.directory.interface import Fleet
 from relayd.core.monitor import Level, Monitor
 from relayd.core.path import Datagram
 from relayd.core.policy import Policy

@@ -1,11 +1,8 @@
 """Several relay cores in the simulator, around one directory that can be slow, away or emptied."""
 
-import types
-from collections import deque
 from functools import partial
 
-from relayd.core.directory.fleet import Fleet
-from relayd.core.directory.interface import CALL_S, DirectoryError, Lifetimes
+from relayd.core.directory.interface import CALL_S, DirectoryError, Fleet, Lifetimes
 from relayd.core.directory.memory import MemoryDirectory
 from relayd.core.path import Path
 from relayd.core.policy import Policy
@@ -14,37 +11,33 @@ from relayd.testing.host import Host
 from relayd.testing.simulator import ADDRESS, Endpoint, SimulatedClient
 
 
-@types.coroutine
-def sleep(seconds):
-    yield seconds
-
-
 class RemoteDirectory:
     def __init__(self, net):
         self.rtt_s = 0.001
         self.away = False
-        self.calls = []
-        self.on_call = lambda name, *arguments: None
-        """Runs once a call has taken effect, before its answer is on its way."""
+        self.exchanges = 0
+        self.questions = []
+        self.on_question = lambda question: None
+        """Runs once a question has taken effect, before its answer is on its way."""
         self._net = net
         self.empty()
 
     def empty(self):
-        self._directory = MemoryDirectory(lambda: self._net.now, Lifetimes())
+        self._directory = MemoryDirectory(Lifetimes())
 
-    def __getattr__(self, name):
-        return partial(self._call, name)
-
-    async def _call(self, name, *arguments):
-        self.calls.append(name)
+    def send(self, done, update, questions):
+        self.exchanges += 1
+        self.questions += questions
         if self.away:
-            await sleep(CALL_S)
-            raise DirectoryError("no answer")
-        await sleep(self.rtt_s / 2)
-        answer = await getattr(self._directory, name)(*arguments)
-        self.on_call(name, *arguments)
-        await sleep(self.rtt_s / 2)
-        return answer
+            self._net.call_later(CALL_S, partial(done, DirectoryError("no answer")))
+        else:
+            self._net.call_later(self.rtt_s / 2, partial(self._arrive, done, update, questions))
+
+    def _arrive(self, done, update, questions):
+        reply = self._directory.exchange(update, questions, self._net.now)
+        for question in questions:
+            self.on_question(question)
+        self._net.call_later(self.rtt_s / 2, partial(done, reply))
 
 
 class SimulatedNode(Host):
@@ -54,31 +47,17 @@ class SimulatedNode(Host):
         super().__init__(net.timeline, net.random, Policy(net.relay.policy.secrets), net.send_down)
 
     def _fleet(self):
-        net, jobs = self._net, deque()
-        self._jobs = jobs
+        return Fleet(self.address, self._send_exchange)
 
-        def run(job):
-            jobs.append(job())
-            if len(jobs) == 1:
-                net.call_later(0, partial(self._step, jobs))
+    def _send_exchange(self, update, questions):
+        self._net.directory.send(partial(self._hear, self.core), update, questions)
 
-        return Fleet(net.directory, self.address, lambda: net.now, run)
-
-    def kill(self):
-        super().kill()
-        while self._jobs:
-            self._jobs.pop().close()
-
-    def _step(self, jobs):
-        wait_s = self._stalled_until - self._net.now
-        if jobs and wait_s <= 0:
-            try:
-                wait_s = jobs[0].send(None)
-            except StopIteration:
-                jobs.popleft()
+    def _hear(self, core, reply):
+        if (wait_s := self._stalled_until - self._net.now) > 0:
+            self._net.call_later(wait_s, partial(self._hear, core, reply))
+        elif core is self.core:
+            core.directory_replied(reply, self._net.now)
             self.wake()
-        if jobs:
-            self._net.call_later(max(wait_s, 0), partial(self._step, jobs))
 
     @property
     def rooms(self):
@@ -95,12 +74,14 @@ class FleetEndpoint(Endpoint):
     def send(self, data, address=ADDRESS):
         node = self._via if address == ADDRESS else self._simulator.routes.get(address)
         if self.up and node:
-            self._carry(self._ways[0], partial(node.deliver, (data, Path("udp", *self.address, address))))
+            self._carry(
+                self._ways[0], len(data), partial(node.deliver, (data, Path("udp", *self.address, address)))
+            )
         self._simulator.observe(data, self.address, True)
 
     def deliver(self, data, source):
         if self.down:
-            self._carry(self._ways[1], partial(self._arrive, data, source))
+            self._carry(self._ways[1], len(data), partial(self._arrive, data, source))
 
     def _arrive(self, data, source):
         self._buffer.append((data, source))

@@ -10,7 +10,7 @@ import pytest
 import trio
 
 from relayd import UsageError, list_rooms
-from relayd.core.directory.interface import DirectoryError, Lifetimes
+from relayd.core.directory.interface import DirectoryError, Lifetimes, NodeInfo, Update
 from relayd.daemon.directory.redis import RedisDirectory
 from relayd.daemon.directory.url import read_url
 from tests.fleet.fixtures import RedisServer, free_port
@@ -41,12 +41,17 @@ def guarded(tmp_path_factory):
         }
 
 
+async def first_update(directory):
+    node = NodeInfo("a", "", 0, 0, 0, 1000, accepting=True, draining=False)
+    return (await directory.exchange(Update(node, "", "stamp"), [])).receipt.on_file
+
+
 async def try_url(url):
     """The failure's message, if there is one."""
     directory = RedisDirectory(read_url(url), Lifetimes())
     async with directory.connected():
         try:
-            await directory.nodes()
+            await first_update(directory)
         except DirectoryError as error:
             return str(error)
     return None
@@ -116,11 +121,11 @@ async def test_a_connection_that_has_gone_silent_is_replaced(guarded, nursery, i
     directory = RedisDirectory(read_url(url), Lifetimes())
     async with directory.connected():
         if in_use:
-            await directory.nodes()
+            await first_update(directory)
             silent.append(0)
         with pytest.raises(DirectoryError, match="did not answer within 2 s"):
-            await directory.nodes()
-        assert await directory.nodes() == []
+            await first_update(directory)
+        assert await first_update(directory) == []
 
 
 @pytest.mark.parametrize(

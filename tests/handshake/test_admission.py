@@ -1,7 +1,5 @@
 """Open mode, users' text, and what a refusal says."""
 
-from functools import partial
-
 import pytest
 
 from relayd import UsageError, list_rooms
@@ -106,7 +104,9 @@ def test_text_over_its_limit_is_refused_by_both_ends_and_never_cut(net, name, te
 def test_a_list_longer_than_the_directorys_page_comes_whole_and_in_order(net):
     ids = sorted(chr(code) for code in range(1, 140))
     for room in ids:
-        net.relay.core.run_job(partial(net.relay.core.create_room, room, Options(metadata=1)))
+        net.relay.core.create_room(room, Options(metadata=1), net.now, lambda place: None)
+    net.relay.wake()
+    net.run(0.2)
     endpoint = Endpoint(net, net.link)
     assert [room.id for room in list_rooms(ADDRESS, transport=endpoint)] == ids
     assert [room.id for room in list_rooms(ADDRESS, limit=3, transport=endpoint)] == ids[:3]

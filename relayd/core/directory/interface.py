@@ -1,22 +1,29 @@
-"""What a node may ask of the directory. Each call is atomic, and safe to repeat."""
+"""What a node says to the directory, and what it hears back.
 
+An exchange is one update and any number of questions. It is atomic, and safe to repeat.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Generic, TypeVar
 
 from relayd_protocol.model import RoomListing
 
+T = TypeVar("T")
 CALL_S = 2.0
-"""A call that takes longer has failed. A join acts on a promise within two calls, which `hold_s` covers."""
+"""An exchange that takes longer has failed. A promise is acted on and reported within two: see `hold_s`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Lifetimes:
     lease_s: float = 6
-    """A node, and all of its rooms, from its last report."""
+    """A node, and all of its rooms, from its last update."""
     hold_s: float = 5
     """An id or a seat that is kept for a client on its way."""
     ticket_s: float = 240
     """The longest that a ticket can be valid, and a minute for the nodes' clocks to differ."""
+    end_s: float = 30
+    """Where a room ended, for a player who has yet to hear of it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,40 +59,73 @@ class RoomInfo:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    """What has changed on a node since its last report."""
+class Update:
+    """Renews a node's lease, and says what has changed there since its last update."""
 
     node: NodeInfo
     previous: str
     stamp: str
-    """Each report names the one before it, so that a directory that has missed any can say so."""
+    """Each update names the one before it, so that a directory that has missed any can say so."""
     rooms: list[RoomInfo] = field(default_factory=list)
+    """Each is filed, unless another node has its id."""
     closed: list[str] = field(default_factory=list)
+    ended: list[str] = field(default_factory=list)
+    """Those of the closed rooms that still wait for their members."""
     answered: list[tuple[str, int]] = field(default_factory=list)
     """The rooms and players whose seats need no longer be held."""
+    spent: list[bytes] = field(default_factory=list)
+    """The marks of tickets that the node has used, and that the directory may have forgotten."""
+    refunded: list[bytes] = field(default_factory=list)
+    """Tickets that a search gave the node, and that it has not used after all."""
 
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
     taken: list[str]
-    """The report's rooms whose ids belong to other nodes."""
+    """The update's rooms whose ids belong to other nodes."""
     orders: dict[str, str]
     """The rooms that the node is asked to open, with their options."""
     on_file: list[str] | None
-    """If reports are missing: every id that the directory still has under this node."""
+    """If updates are missing: every id that the directory still has under this node."""
+    evicts: str = ""
+    """With `on_file`: the policy under which the server may drop keys, if it has one."""
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class Place:
+    node: str
+    """Empty if the ticket was spent by a node that has gone."""
+    room: str = ""
+    """Empty if the search was led to the node that has its ticket."""
+    options: str = ""
+    promised: bool = False
+    """Whether the node has yet to report the room open."""
+    order: str = ""
+    ended: bool = False
+    """Whether the id is free, and this is where its last room ended."""
+
+
+class Question(Generic[T]):
+    """Its answer is a `T`."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Search(Question[Place | None]):
     """For a room by its id, or else for a lobby of a pool, where a seat is then held for the player.
 
     That is the lobby where the player has a seat, or one held already, or else the oldest with a seat free.
+    Only a search with an `opening` finds promised rooms.
     """
 
-    asker: str
     room: str = ""
     pool: str = ""
     player: int = 0
+    ticket: bytes = b""
+    """Its mark. If another node has it, that node is the place. The asker has it if the place is its own."""
+    or_ended: bool = False
+    """Whether to take the node where a room with this id has just ended, sooner than open one."""
     opening: RoomInfo | None = None
     """If there is no such room: the one to promise to the least loaded node of the asker's region."""
     load: int = 0
@@ -94,17 +134,27 @@ class Search:
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    node: str
-    room: str
-    options: str
-    promised: bool
-    """Whether the node has yet to report the room open."""
-    order: str = ""
+class ListRooms(Question[list[RoomListing]]):
+    """The first public rooms whose ids sort above `after`."""
+
+    after: str
+    limit: int
+
+
+@dataclass(frozen=True, slots=True)
+class ListNodes(Question[list[NodeInfo]]):
+    """In order of address."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    receipt: Receipt
+    answers: list[Any]
+    """One for each question. A directory that has missed updates answers none."""
 
 
 class DirectoryError(Exception):
-    """A call failed, and may or may not have taken effect."""
+    """An exchange failed, and may or may not have taken effect."""
 
     def __init__(self, message: str, *, denied: bool = False) -> None:
         super().__init__(message)
@@ -112,21 +162,11 @@ class DirectoryError(Exception):
         """Whether the server is there, and refuses the credentials."""
 
 
-class Directory(Protocol):
-    async def report(self, report: Report) -> Receipt:
-        """Renews the node's lease, and files its rooms under those ids that no other node has."""
+@dataclass(frozen=True, slots=True)
+class Fleet:
+    """How a node reaches its directory."""
 
-    async def locate(self, search: Search) -> Place | None:
-        """Only a search with an `opening` finds promised rooms. It fails unless the asker has a lease."""
-
-    async def spend(self, node: str, marks: list[bytes]) -> bool:
-        """Gives the node each ticket that no other has. Returns whether it now has them all."""
-
-    async def refund(self, node: str, mark: bytes) -> None:
-        """Takes back a ticket that the node has not used after all."""
-
-    async def rooms(self, after: str, limit: int) -> list[RoomListing]:
-        """The first public rooms whose ids sort above `after`."""
-
-    async def nodes(self) -> list[NodeInfo]:
-        """In order of address."""
+    address: str = "alone"
+    """This node's."""
+    send: Callable[[Update, list[Question[Any]]], None] | None = None
+    """Begins an exchange, which the shell ends by `Relay.directory_replied`. None if the node is alone."""

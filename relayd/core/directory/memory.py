@@ -1,22 +1,25 @@
-"""The directory of a node that is alone. No call ever waits. `daemon/directory/directory.lua` is its twin."""
+"""The directory of a node that is alone. `daemon/directory/directory.lua` is its twin."""
 
 import heapq
 import math
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from relayd.core.directory.interface import (
-    DirectoryError,
     Lifetimes,
+    ListNodes,
+    ListRooms,
     NodeInfo,
     Place,
+    Question,
     Receipt,
-    Report,
+    Reply,
     RoomInfo,
     Search,
+    Update,
 )
-from relayd_protocol.model import RoomListing
 
 
 @dataclass(slots=True)
@@ -34,44 +37,91 @@ class _Room:
     holds: dict[int, float] = field(default_factory=dict)
 
 
+class _Marks(OrderedDict[Hashable, tuple[str, float]]):
+    """Each names a node, until a time. They are in the order of those times."""
+
+    def node(self, key: Hashable) -> str | None:
+        return self[key][0] if key in self else None
+
+    def expire(self, now: float) -> None:
+        while self and next(iter(self.values()))[1] <= now:
+            self.popitem(last=False)
+
+
 class MemoryDirectory:
-    def __init__(self, clock: Callable[[], float], lifetimes: Lifetimes) -> None:
-        self._clock = clock
+    def __init__(self, lifetimes: Lifetimes) -> None:
         self.lifetimes = lifetimes
         self._leases: dict[str, _Lease] = {}
         self._rooms: dict[str, _Room] = {}
         self._lobbies: dict[str, _Room] = {}
         self._promises: dict[str, float] = {}
-        self._tickets: OrderedDict[bytes, tuple[str, float]] = OrderedDict()
+        self._tickets, self._ended = _Marks(), _Marks()
 
-    async def report(self, report: Report) -> Receipt:
-        now, address = self._expire(), report.node.address
+    def exchange(self, update: Update, questions: Sequence[Question[Any]], now: float) -> Reply:
+        self._expire(now)
+        receipt = self._take_update(update, now)
+        asked = questions if receipt.on_file is None else ()
+        return Reply(receipt, [self._answer(each, update.node.address, now) for each in asked])
+
+    def _take_update(self, update: Update, now: float) -> Receipt:
+        address = update.node.address
         lease = self._leases.get(address)
-        in_step = lease and lease.stamp == report.previous
-        self._leases[address] = _Lease(report.node, report.stamp, now + self.lifetimes.lease_s)
-        for room_id in report.closed:
+        in_step = lease and lease.stamp == update.previous
+        self._leases[address] = _Lease(update.node, update.stamp, now + self.lifetimes.lease_s)
+        for room_id in update.closed:
             if self._owner(room_id) == address:
                 self._drop(room_id)
+                self._ended.pop(room_id, None)
+                if room_id in update.ended:
+                    self._ended[room_id] = address, now + self.lifetimes.end_s
         taken = []
-        for info in report.rooms:
+        for info in update.rooms:
             if self._owner(info.id) in (None, address):
                 self._file(info, address)
             else:
                 taken.append(info.id)
-        for room_id, player in report.answered:
+        for room_id, player in update.answered:
             if self._owner(room_id) == address:
                 self._rooms[room_id].holds.pop(player, None)
+        for mark in update.refunded:
+            self._hand_ticket(mark, address, False, now)
+        for mark in update.spent:
+            self._hand_ticket(mark, address, True, now)
         promised = (self._rooms[room_id] for room_id in self._promises)
         orders = {room.info.id: room.order for room in promised if room.order and room.node == address}
         return Receipt(taken, orders, None if in_step else self._owned_by(address))
 
-    async def locate(self, search: Search) -> Place | None:
-        now = self._expire()
-        if search.asker not in self._leases:
-            raise DirectoryError("it has no lease for this node")
+    def _hand_ticket(self, mark: bytes, address: str, keeps: bool, now: float) -> None:
+        if keeps:
+            self._tickets.setdefault(mark, (address, now + self.lifetimes.ticket_s))
+        elif self._tickets.node(mark) == address:
+            del self._tickets[mark]
+
+    def _answer(self, question: Question[Any], asker: str, now: float) -> Any:
+        match question:
+            case Search():
+                return self._search(question, asker, now)
+            case ListRooms(after, limit):
+                listings = (room.info.listing for room in self._rooms.values() if room.info.id > after)
+                return heapq.nsmallest(limit, filter(None, listings), key=lambda listing: listing.id)
+            case ListNodes():
+                return [self._leases[address].node for address in sorted(self._leases)]
+
+    def _search(self, search: Search, asker: str, now: float) -> Place | None:
+        spender = self._tickets.node(search.ticket) or asker
+        if spender != asker:
+            return Place(spender if spender in self._leases else "")
+        place = self._locate(search, asker, now)
+        if search.ticket:
+            self._hand_ticket(search.ticket, asker, place is not None and place.node == asker, now)
+        return place
+
+    def _locate(self, search: Search, asker: str, now: float) -> Place | None:
         room = self._rooms.get(search.room) if search.room else self._lobby_for(search, now)
+        if not room and search.or_ended and (last := self._ended.node(search.room)) and last in self._leases:
+            return Place(last, search.room, ended=True)
         if not room and search.opening:
-            room = self._file(search.opening, self._take_load(search))
+            room = self._file(search.opening, self._take_load(search, self._leases[asker]))
             room.order, self._promises[room.info.id] = search.order, now + self.lifetimes.hold_s
         if not room or not self._shows(room, search):
             return None
@@ -80,23 +130,6 @@ class MemoryDirectory:
                 other.holds.pop(search.player, None)
             room.holds[search.player] = now + self.lifetimes.hold_s
         return Place(room.node, room.info.id, room.info.options, room.info.id in self._promises, room.order)
-
-    async def spend(self, node: str, marks: list[bytes]) -> bool:
-        mine = node, self._expire() + self.lifetimes.ticket_s
-        return {self._tickets.setdefault(mark, mine)[0] for mark in marks} <= {node}
-
-    async def refund(self, node: str, mark: bytes) -> None:
-        if mark in self._tickets and self._tickets[mark][0] == node:
-            del self._tickets[mark]
-
-    async def rooms(self, after: str, limit: int) -> list[RoomListing]:
-        self._expire()
-        listings = (room.info.listing for room in self._rooms.values() if room.info.id > after)
-        return heapq.nsmallest(limit, filter(None, listings), key=lambda listing: listing.id)
-
-    async def nodes(self) -> list[NodeInfo]:
-        self._expire()
-        return [self._leases[address].node for address in sorted(self._leases)]
 
     def _lobby_for(self, search: Search, now: float) -> _Room | None:
         def has_seat(room: _Room) -> bool:
@@ -116,9 +149,8 @@ class MemoryDirectory:
     def _shows(self, room: _Room, search: Search) -> bool:
         return bool(search.opening) or room.info.id not in self._promises
 
-    def _take_load(self, search: Search) -> str:
+    def _take_load(self, search: Search, asker: _Lease) -> str:
         """Picks a new room's node. If none fits, the asker gets it, and says why it cannot."""
-        asker = self._leases[search.asker]
 
         def rank(lease: _Lease) -> tuple[float, bool, str]:
             node = lease.node
@@ -150,14 +182,12 @@ class MemoryDirectory:
         self._lobbies.pop(room_id, None)
         return self._rooms.pop(room_id, None)
 
-    def _expire(self) -> float:
-        now = self._clock()
+    def _expire(self, now: float) -> None:
         for address in [address for address, lease in self._leases.items() if lease.until <= now]:
             del self._leases[address]
             for room_id in self._owned_by(address):
                 self._drop(room_id)
         for room_id in [room_id for room_id, until in self._promises.items() if until <= now]:
             self._drop(room_id)
-        while self._tickets and next(iter(self._tickets.values()))[1] <= now:
-            self._tickets.popitem(last=False)
-        return now
+        self._tickets.expire(now)
+        self._ended.expire(now)

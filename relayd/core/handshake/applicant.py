@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from relayd.core.hosting.members import Member
+from relayd.core.hosting.members import Member, Signed
 from relayd.core.path import Path
+from relayd.core.storage.spent import ticket_mark
 from relayd_protocol.codes import ErrorCode, Role
 from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Challenge, Join
@@ -49,6 +50,18 @@ class Applicant:
     def options(self) -> Mapping[str, Any]:
         """A ticket's options replace the client's whole."""
         return self.join.options if not self.claims or self.claims.options is None else self.claims.options
+
+    @property
+    def signed(self) -> Signed:
+        """What its ticket says of a room that it would open."""
+        claims = self.claims
+        named = Signed.ID if claims and claims.room else Signed.NOTHING
+        return named | Signed.OPTIONS if claims and claims.options is not None else named
+
+    @property
+    def ticket_mark(self) -> bytes:
+        """Empty if it has no ticket."""
+        return ticket_mark(self.claims.jti) if self.claims else b""
 
     def continue_as(self, newer: "Applicant") -> None:
         """A client that tires of waiting starts over, and then hears only answers to its newest handshake."""

@@ -5,7 +5,7 @@ from collections import OrderedDict, deque
 from relayd.core.context import Context
 from relayd.core.handshake.applicant import Applicant, ListRequest, instance_in_use
 from relayd.core.handshake.cookies import Cookies
-from relayd.core.handshake.ratelimit import HandshakeLimiter
+from relayd.core.handshake.ratelimit import RateLimiter
 from relayd.core.hosting.members import MemberIndex
 from relayd.core.path import Path
 from relayd_protocol import datagrams, handshake, limits, tickets, wire
@@ -28,7 +28,7 @@ class Gate:
         self._context = context
         self._members = members
         self._cookies = Cookies(context.random_bytes(32))
-        self._limiter = HandshakeLimiter(context.policy)
+        self._limiter = RateLimiter()
         self._answers: OrderedDict[bytes, tuple[float, bytes]] = OrderedDict()
         """By server nonce, until its cookie has expired: a repeat must never yield the same keys again."""
 
@@ -57,7 +57,7 @@ class Gate:
 
     def _enqueue(self, data: bytes, path: Path, now: float) -> str | None:
         """Returns why the datagram was dropped, if it was."""
-        echo = Challenge.decode(data)
+        echo, policy = Challenge.decode(data), self._context.policy
         if not self._cookies.accepts(echo, path, now):
             return "bad_cookie"
         if echo.server_nonce in self._answers:
@@ -67,7 +67,7 @@ class Gate:
         if (
             len(self.queue) >= _QUEUE
             or len(self._answers) >= _ANSWERS
-            or not self._limiter.allows(path.host, now)
+            or not self._limiter.allows(path.host, now, policy.handshakes_per_s, policy.handshake_burst)
         ):
             self.refuse_unsigned(
                 echo.client_nonce, ErrorCode.RATE_LIMITED, "too many handshakes; try again", path

@@ -1,26 +1,22 @@
-"""Limits handshakes by where they come from."""
+"""Limits requests by where they come from."""
 
 from ipaddress import IPv6Address
-
-from relayd.core.policy import Policy
 
 _TRACKED = 50_000
 
 
-class HandshakeLimiter:
+class RateLimiter:
     """A token bucket for each IPv4 address and each IPv6 /64, kept as the time when it will be full again."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self) -> None:
         self._full_at: dict[object, float] = {}
 
-    def allows(self, host: str, now: float) -> bool:
+    def allows(self, host: str, now: float, per_s: float, burst: int) -> bool:
         source = _source(host)
         if source not in self._full_at and len(self._full_at) >= _TRACKED:
             return False
-        cost_s = 1 / self._policy.handshakes_per_s
-        full_at = max(self._full_at.get(source, now), now) + cost_s
-        if full_at - now > (self._policy.handshake_burst + 0.5) * cost_s:
+        full_at = max(self._full_at.get(source, now), now) + 1 / per_s
+        if full_at - now > (burst + 0.5) / per_s:
             return False
         self._full_at[source] = full_at
         return True

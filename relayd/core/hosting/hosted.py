@@ -5,7 +5,7 @@ from dataclasses import replace
 from relayd.core.context import Context
 from relayd.core.datapath.interface import DataPath
 from relayd.core.hosting.broadcast import Broadcast
-from relayd.core.hosting.members import Member, MemberIndex
+from relayd.core.hosting.members import Member, MemberIndex, Signed
 from relayd.core.hosting.membership import Membership
 from relayd.core.hosting.peer import Peer
 from relayd.core.path import Path
@@ -29,6 +29,7 @@ class HostedRoom:
         self,
         log: RoomLog,
         stats: Stats,
+        signed: Signed,
         now: float,
         *,
         context: Context,
@@ -41,6 +42,7 @@ class HostedRoom:
         assert state.opened
         self.id, self.match_id, self.options = state.opened.room, state.opened.match_id, state.options
         self.opened_at_ms = state.opened.opened_at_ms
+        self.signed = signed
         self._context = context
         self._counted = replace(stats, frames=state.tick, missing=state.missing, digest=state.digest)
         self._counted_desyncs = len(state.desyncs)
@@ -57,6 +59,7 @@ class HostedRoom:
         self.room.on_vacate = self.membership.seat_vacated
         self._broadcast = Broadcast(self.room, self.membership, self._channel, now)
         self._beat_at = self._count_at = now
+        self._occupied_at = 0.0
         self._ended_at: float | None = None
 
     def note(self, event: str, **fields: object) -> None:
@@ -68,6 +71,11 @@ class HostedRoom:
         """A second, for the seats and the spectators that it is bound to serve, absent ones included."""
         watching = max(0, len(self.membership.members) - len(self.state.seats))
         return (self.options.max_players + watching) * self.options.tick_rate
+
+    @property
+    def empty_s(self) -> float:
+        """For how long no player has been connected."""
+        return 0 if self.membership.players else self.room.clock - self._occupied_at
 
     # Clients
 
@@ -115,6 +123,8 @@ class HostedRoom:
         room.judge_hashes()
         if beat := now >= self._beat_at:
             self._beat_at = now + BEAT_S
+            if self.membership.players:
+                self._occupied_at = room.clock
             self.membership.run_timers()
             room.run_timers(now)
         due = room.step(now)

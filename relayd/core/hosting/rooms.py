@@ -6,7 +6,7 @@ from functools import partial
 from relayd.core.context import Context
 from relayd.core.datapath.interface import DataPath, Unusual
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import MemberIndex
+from relayd.core.hosting.members import MemberIndex, Signed
 from relayd.core.hosting.repair import Repairs
 from relayd.core.hosting.timers import Timers
 from relayd.core.room.log import RoomLog
@@ -17,6 +17,8 @@ from relayd_protocol.events import Opened
 from relayd_protocol.model import Stats
 from relayd_protocol.options import Options
 from relayd_protocol.state import RoomState
+
+IDLE_S = 60.0
 
 
 class Rooms:
@@ -39,6 +41,16 @@ class Rooms:
         hosted = self._by_id.get(room_id)
         return hosted if hosted and not hosted.state.ended else None
 
+    def lingering(self, room_id: str) -> HostedRoom | None:
+        """The last room with this id, if it has ended and still waits for members to hear of it."""
+        hosted = self._by_id.get(room_id)
+        return hosted if hosted and hosted.state.ended else None
+
+    def idle(self) -> list[HostedRoom]:
+        """The rooms that give way when others need the capacity, longest empty first."""
+        unsigned = (hosted for hosted in self.live() if Signed.OPTIONS not in hosted.signed)
+        return sorted((each for each in unsigned if each.empty_s >= IDLE_S), key=lambda each: -each.empty_s)
+
     def live(self) -> list[HostedRoom]:
         return [hosted for hosted in self.by_match.values() if not hosted.state.ended]
 
@@ -52,20 +64,32 @@ class Rooms:
 
     # Opening
 
-    def check_capacity(self, player_ticks: int) -> None:
-        if self.player_ticks() + player_ticks > self._context.policy.max_player_ticks:
+    def make_space(self, player_ticks: int, inside: HostedRoom | None = None) -> None:
+        """For a new room, or for more load inside one. Closes idle rooms if that is enough, or raises."""
+        policy = self._context.policy
+        ticks_over = self.player_ticks() + player_ticks - policy.max_player_ticks
+        rooms_over = 0 if inside else len(self.by_match) + 1 - policy.max_rooms
+        if ticks_over <= 0 and rooms_over <= 0:
+            return
+        idle = [hosted for hosted in self.idle() if hosted is not inside]
+        if rooms_over > len(idle):
+            raise RelayError(ErrorCode.SERVER_FULL, f"the relay is at its limit of {policy.max_rooms} rooms")
+        if ticks_over > sum(hosted.player_ticks for hosted in idle):
             raise RelayError(ErrorCode.SERVER_FULL, "the relay is at its budget of player-ticks a second")
+        for hosted in idle:
+            if ticks_over > 0 or rooms_over > 0:
+                ticks_over, rooms_over = ticks_over - hosted.player_ticks, rooms_over - 1
+                hosted.note("evicted")
+                hosted.end_at_once(EndReason.CLOSED)
+                hosted.publish_result()
+                self._remove(hosted)
 
-    def open(self, room_id: str, options: Options, now: float) -> HostedRoom:
+    def open(self, room_id: str, options: Options, signed: Signed, now: float) -> HostedRoom:
         """Opens a room under an id that is free."""
         context = self._context
         if self.draining:
             raise RelayError(ErrorCode.DRAINING, "the relay is draining, and opens no new rooms")
-        if len(self.by_match) >= context.policy.max_rooms:
-            raise RelayError(
-                ErrorCode.SERVER_FULL, f"the relay is at its limit of {context.policy.max_rooms} rooms"
-            )
-        self.check_capacity(options.max_players * options.tick_rate)
+        self.make_space(options.max_players * options.tick_rate)
         match_id = context.random_bytes(16).hex()
         try:
             journal = context.store.create(match_id, context.random_bytes(16))
@@ -77,16 +101,17 @@ class Rooms:
         log = RoomLog(RoomState(), journal)
         log.emit(Opened(match_id, int(context.wall_clock() * 1000), room_id, options))
         log.append()
-        hosted = self.host(log, Stats(), now)
+        hosted = self.host(log, Stats(), signed, now)
         hosted.save_members()
         hosted.note("opened", game=options.game)
         return hosted
 
-    def host(self, log: RoomLog, stats: Stats, now: float) -> HostedRoom:
+    def host(self, log: RoomLog, stats: Stats, signed: Signed, now: float) -> HostedRoom:
         """Puts a new or a recovered log on the network."""
         hosted = HostedRoom(
             log,
             stats,
+            signed,
             now,
             context=self._context,
             data_path=self._data_path,
@@ -96,7 +121,7 @@ class Rooms:
         self.by_match[hosted.match_id] = hosted
         log.on_change = partial(self.changed.setdefault, hosted.id)
         log.on_change()
-        if not log.state.ended:
+        if not (log.state.ended and self.get(hosted.id)):
             self._by_id[hosted.id] = hosted
         self.timers.set(hosted, hosted.deadline())
         return hosted
@@ -137,7 +162,7 @@ class Rooms:
     # Closing
 
     def withdraw(self, hosted: HostedRoom) -> None:
-        """Takes back a lobby that should not have opened. It has no result: its id may have another's."""
+        """Takes back a room that should not have opened. It has no result: its id may have another's."""
         hosted.end_at_once(EndReason.CLOSED)
         self._remove(hosted)
 

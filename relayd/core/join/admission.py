@@ -3,17 +3,18 @@
 The order is that of the spec's "What the relay checks".
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from typing import Any
 
 from relayd.core.handshake.applicant import Applicant
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import Member, farewell
+from relayd.core.hosting.members import Member, Signed, farewell
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.storage.spent import SpentTickets
 from relayd_protocol import limits
 from relayd_protocol.codes import ErrorCode, Intent, Method, Phase, Role
 from relayd_protocol.errors import RelayError, check_text, invalid
-from relayd_protocol.options import Options, settle_options
+from relayd_protocol.options import Options, check_options, settle_options
 from relayd_protocol.state import RoomState
 
 
@@ -38,14 +39,14 @@ def check_resume(applicant: Applicant, member: Member, rooms: Rooms) -> HostedRo
     return hosted
 
 
-def check_request(applicant: Applicant, spent: SpentTickets) -> None:
+def check_request(applicant: Applicant, spent: SpentTickets, waiting_tickets: Container[bytes]) -> None:
     """What can be told of a first join before its room is known."""
     claims, join = applicant.claims, applicant.join
     check_text("room", join.room, limits.ROOM_ID_BYTES)
     if join.records:
         raise invalid("a first join holds no records")
     if claims:
-        if claims.jti in spent:
+        if claims.jti in spent or applicant.ticket_mark in waiting_tickets:
             raise ticket_spent()
         if claims.room and join.room not in ("", claims.room):
             raise RelayError(ErrorCode.AUTH_FAILED, "the ticket is for another room")
@@ -76,7 +77,7 @@ def check_opening(applicant: Applicant, ceilings: Mapping[str, float]) -> Option
     return options
 
 
-def check_entering(applicant: Applicant, hosted: HostedRoom, rooms: Rooms) -> Member | None:
+def check_entering(applicant: Applicant, hosted: HostedRoom, ceilings: Mapping[str, float]) -> Member | None:
     """For a room that exists. Returns the member whose place the applicant takes, if any."""
     if applicant.join.intent is Intent.CREATE:
         raise RelayError(ErrorCode.ROOM_EXISTS, "a room with this id exists already")
@@ -84,7 +85,12 @@ def check_entering(applicant: Applicant, hosted: HostedRoom, rooms: Rooms) -> Me
     if (applicant.options.get("game") or "") != hosted.options.game:
         raise RelayError(ErrorCode.GAME_MISMATCH, f"the room's game is {hosted.options.game!r}")
     if applicant.role is Role.SPECTATOR:
-        return _check_watching(applicant, hosted, rooms)
+        return _check_watching(applicant, hosted)
+    if names := _unmet_options(applicant, hosted, ceilings):
+        raise RelayError(
+            ErrorCode.ROOM_EXISTS,
+            f"the room exists already, and differs from the ticket in {', '.join(names)}",
+        )
     if applicant.player in hosted.state.seats:
         if not applicant.claims:
             raise RelayError(
@@ -94,6 +100,17 @@ def check_entering(applicant: Applicant, hosted: HostedRoom, rooms: Rooms) -> Me
     if refusal := seat_refusal(hosted.state, applicant.player):
         raise refusal
     return None
+
+
+def is_squatting(hosted: HostedRoom, applicant: Applicant, ceilings: Mapping[str, float]) -> bool:
+    """Whether a room whose id a client chose stands in the way of one that the backend has reserved."""
+    if Signed.ID in hosted.signed or applicant.signed != Signed.ID | Signed.OPTIONS:
+        return False
+    try:
+        options = check_opening(applicant, ceilings)
+    except RelayError:
+        return False
+    return bool(options.players) and options != hosted.options
 
 
 def seat_refusal(state: RoomState, player: int) -> RelayError | None:
@@ -112,10 +129,21 @@ def seat_refusal(state: RoomState, player: int) -> RelayError | None:
     return None
 
 
-def _check_watching(applicant: Applicant, hosted: HostedRoom, rooms: Rooms) -> Member | None:
+def _unmet_options(applicant: Applicant, hosted: HostedRoom, ceilings: Mapping[str, float]) -> list[str]:
+    """What a ticket leaves out is the default, unless the backend has chosen the room's options too."""
+    if Signed.OPTIONS not in applicant.signed:
+        return []
+    signed: Mapping[str, Any] = (
+        check_options(applicant.options)
+        if Signed.OPTIONS in hosted.signed
+        else settle_options(applicant.options, ceilings)
+    )
+    return [name for name, value in signed.items() if value != hosted.options[name]]
+
+
+def _check_watching(applicant: Applicant, hosted: HostedRoom) -> Member | None:
     if applicant.player in hosted.state.kicked:
         raise farewell(ErrorCode.KICKED)
-    rooms.check_capacity(hosted.options.tick_rate)
     watching, most = hosted.membership.watching(), hosted.options.max_spectators
     if len(watching) < most:
         return None

@@ -5,10 +5,10 @@ from hashlib import sha256
 from relayd.core.directory.interface import RoomInfo
 from relayd.core.hosting.hosted import HostedRoom
 from relayd_protocol.codes import Phase
+from relayd_protocol.limits import JOINS
 from relayd_protocol.model import RoomListing
-from relayd_protocol.options import Options, decode_options, encode_options, settle_options
-
-_DEFAULTS = Options()
+from relayd_protocol.options import DEFAULTS, Options, decode_options, encode_options, settle_options
+from relayd_protocol.state import RoomState
 
 
 def describe(hosted: HostedRoom, region: str) -> RoomInfo:
@@ -20,24 +20,35 @@ def describe(hosted: HostedRoom, region: str) -> RoomInfo:
     )
     if state.phase is not Phase.LOBBY:
         return RoomInfo(hosted.id, fingerprint(options), hosted.opened_at_ms, listing=listing)
-    offline = sum(not seat.online for seat in state.seats.values())
     return RoomInfo(
         hosted.id,
         fingerprint(options),
         hosted.opened_at_ms,
         pool_of(options, region),
-        seats_to_fill(options, offline),
+        seats_to_fill(state),
         tuple(state.seats),
         tuple(state.kicked),
         listing,
     )
 
 
-def seats_to_fill(options: Options, offline: int = 0) -> int:
-    """A lobby that starts by itself would be gone before any further players arrived."""
-    if options.start == "auto":
-        return min(options.max_players, options.min_players + offline)
-    return options.max_players
+def seats_to_fill(state: RoomState) -> int:
+    """How many seats quick join should see taken, those that are taken now included."""
+    options, taken = state.options, len(state.seats)
+    online = sum(seat.online for seat in state.seats.values())
+    free = min(options.max_players - taken, JOINS - state.joins)
+    if options.players:
+        free = min(free, len(set(options.players) - state.kicked) - taken)
+    if online + free < options.min_players:
+        return taken  # whoever came would only wait
+    # A lobby that starts by itself would be gone before any further players arrived.
+    return taken + (min(free, max(options.min_players - online, 0)) if options.start == "auto" else free)
+
+
+def wants_player(state: RoomState, player: int) -> bool:
+    """Whether the directory, once it knew all, would still lead this player's quick join here."""
+    has_seat_free = player not in state.kicked and len(state.seats) < seats_to_fill(state)
+    return state.phase is Phase.LOBBY and (player in state.seats or has_seat_free)
 
 
 def pool_of(options: Options, region: str) -> str:
@@ -46,9 +57,10 @@ def pool_of(options: Options, region: str) -> str:
 
 def fingerprint(options: Options) -> str:
     """Defaults are left out, so that releases that differ only by a new option agree."""
-    return _digest(
-        encode_options({name: value for name, value in options.items() if value != _DEFAULTS[name]})
-    )
+    chosen = {
+        name: value for name, default in DEFAULTS.items() if (value := getattr(options, name)) != default
+    }
+    return _digest(encode_options(chosen))
 
 
 def write_order(options: Options) -> str:

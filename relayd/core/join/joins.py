@@ -1,64 +1,57 @@
-"""Answers what has passed the gate. A resume is answered at once, and the rest may wait for the directory."""
+"""Answers an applicant, from top to bottom. A resume needs no directory, and a first join may wait for it."""
 
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
 
 from relayd.core.context import Context
-from relayd.core.directory.fleet import Fleet, Job, run_at_once
-from relayd.core.directory.interface import DirectoryError, NodeInfo, Place
-from relayd.core.handshake.applicant import Applicant, ListRequest
+from relayd.core.directory.interface import Place
+from relayd.core.handshake.applicant import Applicant
 from relayd.core.handshake.gate import Gate
 from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.hosting.members import Member
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.join import admission
+from relayd.core.join.describe import wants_player
 from relayd.core.join.placement import Placement
 from relayd.core.join.registration import Registration
-from relayd.core.storage.spent import ticket_mark
-from relayd_protocol.codes import ErrorCode, Intent, Phase
+from relayd_protocol.codes import ErrorCode, Intent, Role
 from relayd_protocol.errors import RelayError
-from relayd_protocol.handshake import Redirect, Welcome, encode_rooms
+from relayd_protocol.handshake import Redirect, Welcome
 from relayd_protocol.keys import resume_key
-from relayd_protocol.options import Options
 from relayd_protocol.tickets import Claims
 
 _HOPS = 4
-_WAIT_S = 3.0
-"""In the queue of jobs. A client waits 4.5 s in all."""
-_PAGE = 128
-"""More rooms than a datagram holds, so that a page can say whether more follow."""
 
 
 class Joins:
-    def __init__(self, context: Context, rooms: Rooms, gate: Gate, fleet: Fleet) -> None:
+    def __init__(
+        self,
+        context: Context,
+        rooms: Rooms,
+        gate: Gate,
+        registration: Registration,
+        placement: Placement,
+        clock: Callable[[], float],
+    ) -> None:
         self._context = context
         self._rooms = rooms
         self._gate = gate
-        self._fleet = fleet
-        self._registration = Registration(context, rooms, fleet)
-        self._placement = Placement(context, rooms, self._registration, fleet.address)
-        self._renewing = False
+        self._registration = registration
+        self._placement = placement
+        self._clock = clock
         self._waiting: dict[bytes, Applicant] = {}
         """By instance."""
-        self._listing: set[bytes] = set()
-        """The server nonces of waiting LISTs, whose repeats are dropped."""
+        self._waiting_tickets: set[bytes] = set()
 
-    def take(self, request: Applicant | ListRequest) -> None:
-        if isinstance(request, ListRequest):
-            if request.challenge.server_nonce not in self._listing:
-                self._listing.add(request.challenge.server_nonce)
-                self.submit(partial(self._list_rooms, request, self._fleet.clock()))
-            return
+    async def answer(self, applicant: Applicant) -> None:
         try:
-            if request.member:
-                self._gate.answer(request, self._resume(request, request.member))
-            elif waiting := self._waiting.get(request.join.instance):
-                waiting.continue_as(request)
+            if applicant.member:
+                self._gate.answer(applicant, self._resume(applicant, applicant.member))
+            elif waiting := self._waiting.get(applicant.join.instance):
+                waiting.continue_as(applicant)
             else:
-                self._waiting[request.join.instance] = request
-                self.submit(partial(self._answer_join, request, self._fleet.clock()))
+                self._gate.answer(applicant, await self._join(applicant))
         except RelayError as error:
-            self._gate.answer(request, error)
+            self._gate.answer(applicant, error)
 
     def _resume(self, applicant: Applicant, member: Member) -> Welcome:
         hosted = admission.check_resume(applicant, member, self._rooms)
@@ -69,26 +62,19 @@ class Joins:
         hosted.note("resumed", player=member.player, role=member.role)
         return welcome
 
-    # A first join, from top to bottom
-
-    async def _answer_join(self, applicant: Applicant, asked_at: float) -> None:
+    async def _join(self, applicant: Applicant) -> Welcome | Redirect:
+        admission.check_request(applicant, self._context.store.spent, self._waiting_tickets)
+        self._waiting[applicant.join.instance] = applicant
+        self._waiting_tickets.add(applicant.ticket_mark)
         try:
-            self._check_wait(asked_at)
-            self._gate.answer(applicant, await self._join(applicant))
-        except RelayError as error:
-            self._gate.answer(applicant, error)
+            place = await self._placement.find(applicant, or_ended=True)
+            while place.node == self._registration.address:
+                if welcome := self._join_here(applicant, place):
+                    return welcome
+                place = await self._placement.find(applicant, or_ended=False)
         finally:
             del self._waiting[applicant.join.instance]
-        self.submit(self._registration.catch_up)
-
-    async def _join(self, applicant: Applicant) -> Welcome | Redirect:
-        admission.check_request(applicant, self._context.store.spent)
-        while (place := await self._placement.find(applicant)).node == self._fleet.address:
-            try:
-                if welcome := await self._join_here(applicant, place):
-                    return welcome
-            finally:
-                self._registration.release_seat(place.room, applicant.player)
+            self._waiting_tickets.discard(applicant.ticket_mark)
         if applicant.join.hops >= _HOPS:
             raise RelayError(
                 ErrorCode.UNAVAILABLE,
@@ -96,38 +82,49 @@ class Joins:
             )
         return Redirect(place.node)
 
-    async def _join_here(self, applicant: Applicant, place: Place) -> Welcome | None:
-        """Returns None if quick join's lobby closed while the directory was answering."""
-        ask, address = self._registration.ask, self._fleet.address
-        mark = ticket_mark(applicant.claims.jti) if applicant.claims else None
-        if mark and not await ask(lambda directory: directory.spend(address, [mark])):
-            raise admission.ticket_spent()
-        welcome = refusal = None
+    def _join_here(self, applicant: Applicant, place: Place) -> Welcome | None:
+        """Returns None if the place has turned out to be the wrong one."""
+        welcome = None
         try:
-            welcome = None if self._has_closed(applicant, place) else self._seat(applicant, place.room)
-        except RelayError as error:
-            refusal = error
-        if mark and not welcome:
-            with suppress(RelayError):
-                await ask(lambda directory: directory.refund(address, mark))
-        if refusal:
-            raise refusal
+            hosted = self._rooms.get(place.room) or (
+                self._rooms.lingering(place.room) if place.ended else None
+            )
+            if self._is_the_place(applicant, place, hosted):
+                welcome = self._seat(applicant, place.room, hosted)
+        finally:
+            self._registration.release(
+                place.room, applicant.player, b"" if welcome else applicant.ticket_mark
+            )
         return welcome
 
-    def _has_closed(self, applicant: Applicant, place: Place) -> bool:
-        hosted = self._rooms.get(place.room)
-        is_open = hosted.state.phase is Phase.LOBBY if hosted else place.promised
-        return not is_open and not applicant.room and applicant.join.intent is not Intent.CREATE
+    def _is_the_place(self, applicant: Applicant, place: Place, hosted: HostedRoom | None) -> bool:
+        if place.ended and (not hosted or hosted.state.ended):
+            # Only for a player who has yet to hear of the end. For the others, the id is free.
+            is_player = applicant.role is Role.PLAYER
+            return bool(hosted and is_player and hosted.membership.seated(applicant.player))
+        if applicant.room or applicant.join.intent is Intent.CREATE:
+            return True
+        # Quick join's lobby may have started or filled while the directory was answering.
+        return wants_player(hosted.state, applicant.player) if hosted else place.promised
 
-    def _seat(self, applicant: Applicant, room_id: str) -> Welcome:
+    def _seat(self, applicant: Applicant, room_id: str, hosted: HostedRoom | None) -> Welcome:
         claims, join, ceilings = applicant.claims, applicant.join, self._context.policy.option_ceilings
-        existing = self._rooms.get(room_id)
-        displaced = admission.check_entering(applicant, existing, self._rooms) if existing else None
-        hosted = existing or self._registration.open(room_id, admission.check_opening(applicant, ceilings))
+        if hosted and admission.is_squatting(hosted, applicant, ceilings):
+            hosted.note("displaced")
+            self._rooms.withdraw(hosted)
+            hosted = None
+        opens, displaced = hosted is None, None
+        if hosted is None:
+            options = admission.check_opening(applicant, ceilings)
+            hosted = self._registration.open(room_id, options, applicant.signed, self._clock())
+        else:
+            displaced = admission.check_entering(applicant, hosted, ceilings)
+            if applicant.role is Role.SPECTATOR:
+                self._rooms.make_space(hosted.options.tick_rate, inside=hosted)
         try:
             self._note_spent(claims)
         except RelayError:
-            if not existing:
+            if opens:
                 self._rooms.withdraw(hosted)
             raise
         if displaced:
@@ -153,68 +150,7 @@ class Joins:
             ) from None
 
     def _connect(self, applicant: Applicant, hosted: HostedRoom, member: Member) -> Welcome:
-        now = self._fleet.clock()
+        now = self._clock()
         welcome = hosted.connect(member, applicant.keys, applicant.path, applicant.join, now)
         self._rooms.wake(hosted, now)
         return welcome
-
-    # The other users of the directory
-
-    async def _list_rooms(self, request: ListRequest, asked_at: float) -> None:
-        challenge, after, path = request
-        try:
-            self._check_wait(asked_at)
-            await self._registration.catch_up()
-            rooms = await self._registration.ask(lambda directory: directory.rooms(after, _PAGE))
-        except RelayError as error:
-            self._gate.refuse_unsigned(challenge.client_nonce, error.code, error.message, path)
-        else:
-            self._context.outgoing.append((encode_rooms(challenge.client_nonce, rooms), path))
-        finally:
-            self._listing.remove(challenge.server_nonce)
-
-    async def create_room(self, room_id: str, options: Options) -> Place:
-        try:
-            return await self._placement.order(room_id, options)
-        finally:
-            self.submit(self._registration.catch_up)
-
-    async def nodes(self) -> list[NodeInfo]:
-        await self._renew()
-        return await self._registration.ask(lambda directory: directory.nodes())
-
-    async def register(self) -> None:
-        await self._registration.renew()
-
-    @property
-    def directory_trouble(self) -> str:
-        return self._registration.trouble
-
-    def renew_soon(self) -> None:
-        if not self._renewing:
-            self._renewing = True
-            self._fleet.run(partial(self._contain, self._renew))
-
-    async def _renew(self) -> None:
-        try:
-            with suppress(DirectoryError):
-                await self._registration.renew()
-        finally:
-            self._renewing = False
-
-    # Jobs
-
-    def submit(self, job: Job) -> None:
-        """After a failure no job asks the directory, so none need queue behind the renewal that does."""
-        (run_at_once if self._registration.failure else self._fleet.run)(partial(self._contain, job))
-
-    async def _contain(self, job: Job) -> None:
-        try:
-            await job()
-        except Exception as error:
-            self._context.monitor.fault(error)
-
-    def _check_wait(self, asked_at: float) -> None:
-        """This bounds the queue of jobs, which handshakes feed at a bounded rate."""
-        if self._fleet.clock() - asked_at > _WAIT_S:
-            raise RelayError(ErrorCode.UNAVAILABLE, "the relay's directory is too slow now; try again")

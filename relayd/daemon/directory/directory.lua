@@ -1,11 +1,11 @@
--- The directory inside Valkey or Redis. core/directory/interface.py says what each call means.
--- ARGV is the call's name, the lifetimes, and its arguments; those two and the answer are JSON.
+-- The directory inside Valkey or Redis. core/directory/interface.py says what each part means.
+-- One run is one exchange. ARGV is the lifetimes, the update and the questions; they and the reply are JSON.
 -- Nodes of different releases share these keys: a change of meaning needs a new version in their prefix.
 
 local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS, HELD = unpack(KEYS)
 -- LEASES    node address, scored by when its lease ends
 -- NODES     node address -> {node, stamp}
--- ROOMS     room id -> its entry, with `node` and `order`
+-- ROOMS     room id -> its RoomInfo, with `node` and `order`
 -- OWNED     "ADDRESS ID", in order
 -- PROMISES  id of a room that is yet to open, scored by when it is given up
 -- PUBLIC    room id, in order
@@ -13,8 +13,11 @@ local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS, HEL
 -- SEATED    "POOL PLAYER" -> id of the lobby where the player sits
 -- HOLDS     room id -> {player: {ends, seat}}, where `seat` is the hold's field in HELD
 -- HELD      "POOL PLAYER" -> id of the lobby where a seat was last held for the player
+-- The rest of KEYS each hold a node's address: "ticket:MARK", who may use it, and "ended:ID", where it ended.
+local PREFIX = LEASES:sub(1, -#"leases" - 1)
 
-local lifetimes, arguments = cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
+local lifetimes, update, questions = cjson.decode(ARGV[1]), cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
+local asker = update.node.address
 local time = redis.call("TIME")
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
@@ -71,7 +74,11 @@ local function file(room, address, order)
   return room
 end
 
+-- The lobbies whose seats are all taken or held. A crowd would otherwise read each again for every search.
+local full = {}
+
 local function release(id, player)
+  full[id] = nil
   local holds = get(HOLDS, id) or {}
   local hold = holds[tostring(player)]
   if not hold then return end
@@ -124,6 +131,7 @@ local function has_seat(room, search)
     other = tonumber(other)
     if each.ends > now and other ~= search.player and not has(room.seated, other) then taken = taken + 1 end
   end
+  full[room.id] = taken >= room.seats
   local welcome = room.pool == search.pool and not has(room.barred, search.player)
   return welcome and taken < room.seats and shows(room, search)
 end
@@ -133,13 +141,14 @@ local function lobby_for(search)
   local seated, held = redis.call("HGET", SEATED, seat), redis.call("HGET", HELD, seat)
   if seated then return get(ROOMS, seated) end
   if held and has_seat(get(ROOMS, held), search) then return get(ROOMS, held) end
-  for offset = 0, math.huge, 16 do
-    local names = starting_with(LOBBIES, search.pool, offset, 16)
+  for offset = 0, math.huge, 64 do
+    local names = starting_with(LOBBIES, search.pool, offset, 64)
     for _, name in ipairs(names) do
-      local room = get(ROOMS, name:match("^%S+ %d+ (.*)$"))
-      if has_seat(room, search) then return room end
+      local id = name:match("^%S+ %d+ (.*)$")
+      local room = not full[id] and get(ROOMS, id)
+      if room and has_seat(room, search) then return room end
     end
-    if #names < 16 then return nil end
+    if #names < 64 then return nil end
   end
 end
 
@@ -150,12 +159,12 @@ local function all_nodes()
   return records
 end
 
-local function take_load(search, asker)
+local function take_load(search)
   local function share(node)
-    local willing = node.accepting and node.region == asker.node.region
+    local willing = node.accepting and node.region == update.node.region
     return willing and node.load + search.load <= node.capacity and node.load / node.capacity or math.huge
   end
-  local chosen = asker
+  local chosen = get(NODES, asker)
   for _, record in ipairs(all_nodes()) do
     if share(record.node) < share(chosen.node) then chosen = record end
   end
@@ -164,43 +173,92 @@ local function take_load(search, asker)
   return chosen.node.address
 end
 
-local calls = {}
+-- Each of these keys has the empty name in it, which nothing else reads, so that its loss shows.
+local SETS, HASHES = {OWNED, PROMISES, PUBLIC, LOBBIES}, {ROOMS, SEATED, HOLDS, HELD}
 
-function calls.report(report)
-  local address = report.node.address
-  local before, receipt = get(NODES, address), {taken = {}, orders = {}}
-  put(NODES, address, {node = report.node, stamp = report.stamp})
-  redis.call("ZADD", LEASES, now + lifetimes.lease_s * 1000, address)
-  for _, id in ipairs(report.closed) do
-    if owns(address, id) then drop(id) end
+-- If the server has lost a key, the others cannot be trusted. They go too, and the nodes file all again.
+local function heal()
+  local marked = 0
+  for _, key in ipairs(SETS) do marked = marked + (redis.call("ZSCORE", key, "") and 1 or 0) end
+  for _, key in ipairs(HASHES) do marked = marked + redis.call("HEXISTS", key, "") end
+  local nodes = redis.call("HLEN", NODES)
+  local sound = nodes > 0 and nodes == redis.call("ZCARD", LEASES)
+  if sound and marked == #SETS + #HASHES then return end
+  -- None is marked where only nodes of the first release have been.
+  if not (sound and marked == 0 and redis.call("HLEN", ROOMS) == redis.call("ZCARD", OWNED)) then
+    redis.call("DEL", unpack(KEYS, 1, 10))
   end
-  for _, entry in ipairs(report.rooms) do
-    local older = get(ROOMS, entry.id)
-    if older and older.node ~= address then
-      table.insert(receipt.taken, entry.id)
-    else
-      if older then unfile(older) end
-      file(entry, address, "")
+  for _, key in ipairs(SETS) do redis.call("ZADD", key, key == PROMISES and "+inf" or 0, "") end
+  for _, key in ipairs(HASHES) do redis.call("HSET", key, "", "") end
+end
+
+-- An ACL may forbid INFO, and then there is nothing to tell.
+local function eviction_policy()
+  local info = redis.pcall("INFO", "memory")
+  if type(info) ~= "string" or info:match("\nmaxmemory:(%d+)") == "0" then return nil end
+  local policy = info:match("\nmaxmemory_policy:(%S+)")
+  return policy ~= "noeviction" and policy or nil
+end
+
+local function hand_ticket(mark, keeps)
+  local key = PREFIX .. "ticket:" .. mark
+  if keeps then
+    redis.call("SET", key, asker, "NX", "PX", math.ceil(lifetimes.ticket_s * 1000))
+  elseif redis.call("GET", key) == asker then
+    redis.call("DEL", key)
+  end
+end
+
+local function take_update()
+  local before, receipt = get(NODES, asker), {taken = {}, orders = {}}
+  put(NODES, asker, {node = update.node, stamp = update.stamp})
+  redis.call("ZADD", LEASES, now + lifetimes.lease_s * 1000, asker)
+  for _, id in ipairs(update.closed) do
+    if owns(asker, id) then
+      drop(id)
+      redis.call("DEL", PREFIX .. "ended:" .. id)
+      if has(update.ended, id) then
+        redis.call("SET", PREFIX .. "ended:" .. id, asker, "PX", math.ceil(lifetimes.end_s * 1000))
+      end
     end
   end
-  for _, answered in ipairs(report.answered) do
-    if owns(address, answered[1]) then release(answered[1], answered[2]) end
+  for _, info in ipairs(update.rooms) do
+    local older = get(ROOMS, info.id)
+    if older and older.node ~= asker then
+      table.insert(receipt.taken, info.id)
+    else
+      if older then unfile(older) end
+      file(info, asker, "")
+    end
   end
+  for _, answered in ipairs(update.answered) do
+    if owns(asker, answered[1]) then release(answered[1], answered[2]) end
+  end
+  for _, mark in ipairs(update.refunded) do hand_ticket(mark, false) end
+  for _, mark in ipairs(update.spent) do hand_ticket(mark, true) end
   for _, id in ipairs(redis.call("ZRANGE", PROMISES, 0, -1)) do
-    local order = owns(address, id) and get(ROOMS, id).order
+    local order = owns(asker, id) and get(ROOMS, id).order
     if order and order ~= "" then receipt.orders[id] = order end
   end
-  if not before or before.stamp ~= report.previous then receipt.on_file = owned_by(address) end
+  if not before or before.stamp ~= update.previous then
+    receipt.on_file, receipt.evicts = owned_by(asker), eviction_policy()
+  end
   return receipt
 end
 
-function calls.locate(search)
-  local asker = get(NODES, search.asker)
-  if not asker then return {error = "it has no lease for this node"} end
+local function is_alive(address)
+  return address and redis.call("ZSCORE", LEASES, address)
+end
+
+local function locate(search)
   local room, ends = nil, now + lifetimes.hold_s * 1000
   if search.room ~= "" then room = get(ROOMS, search.room) else room = lobby_for(search) end
+  if not room and search.or_ended then
+    local last = redis.call("GET", PREFIX .. "ended:" .. search.room)
+    if is_alive(last) then return {node = last, room = search.room, ended = true} end
+  end
   if not room and search.opening then
-    room = file(search.opening, take_load(search, asker), search.order)
+    room = file(search.opening, take_load(search), search.order)
     redis.call("ZADD", PROMISES, ends, room.id)
   end
   if not room or not shows(room, search) then return {} end
@@ -209,37 +267,30 @@ function calls.locate(search)
   return {node = room.node, room = room.id, options = room.options, promised = promised, order = room.order}
 end
 
-function calls.rooms(page)
+local answer = {ListNodes = all_nodes}
+
+function answer.Search(search)
+  if search.ticket == "" then return locate(search) end
+  local spender = redis.call("GET", PREFIX .. "ticket:" .. search.ticket) or asker
+  if spender ~= asker then return {node = is_alive(spender) and spender or ""} end
+  local place = locate(search)
+  hand_ticket(search.ticket, place.node == asker)
+  return place
+end
+
+function answer.ListRooms(page)
   local ids = redis.call("ZRANGEBYLEX", PUBLIC, "(" .. page.after, "+", "LIMIT", 0, page.limit)
   for at, id in ipairs(ids) do ids[at] = get(ROOMS, id).listing end
-  return {listings = ids}
+  return ids
 end
 
-function calls.nodes()
-  return {records = all_nodes()}
-end
-
--- The keys of these two calls are tickets, each holding the address of the node that may use it.
-local ticket_calls = {}
-
-function ticket_calls.spend(spender)
-  local all = true
-  for _, key in ipairs(KEYS) do
-    redis.call("SET", key, spender.node, "NX", "PX", math.ceil(lifetimes.ticket_s * 1000))
-    all = all and redis.call("GET", key) == spender.node
-  end
-  return {all = all}
-end
-
-function ticket_calls.refund(spender)
-  if redis.call("GET", KEYS[1]) == spender.node then redis.call("DEL", KEYS[1]) end
-  return {}
-end
-
-if ticket_calls[ARGV[1]] then return cjson.encode(ticket_calls[ARGV[1]](arguments)) end
+heal()
 expire()
-local answer = calls[ARGV[1]](arguments)
+local reply = {receipt = take_update(), answers = {}}
+for at, question in ipairs(reply.receipt.on_file and {} or questions) do
+  reply.answers[at] = answer[question.kind](question)
+end
 -- Once the last node has gone, nobody runs `expire`: then all the keys go together.
 local last = redis.call("ZRANGE", LEASES, -1, -1, "WITHSCORES")[2]
-for _, key in ipairs(last and KEYS or {}) do redis.call("PEXPIREAT", key, math.ceil(last) + 1000) end
-return cjson.encode(answer)
+for at = 1, 10 do redis.call("PEXPIREAT", KEYS[at], math.ceil(last) + 1000) end
+return cjson.encode(reply)

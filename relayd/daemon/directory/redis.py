@@ -1,4 +1,4 @@
-"""The directory in Valkey or Redis. Each call is one run of `directory.lua`."""
+"""The directory in Valkey or Redis. Each exchange is one run of `directory.lua`."""
 
 import json
 import logging
@@ -19,19 +19,22 @@ from relayd.core.directory.interface import (
     CALL_S,
     DirectoryError,
     Lifetimes,
+    ListRooms,
     NodeInfo,
     Place,
+    Question,
     Receipt,
-    Report,
+    Reply,
     RoomInfo,
     Search,
+    Update,
 )
 from relayd.daemon.directory.url import Server
 from relayd_protocol.codes import Phase
 from relayd_protocol.errors import invalid
 from relayd_protocol.model import RoomListing
 
-T = TypeVar("T", NodeInfo, Place, RoomListing)
+T = TypeVar("T", NodeInfo, RoomListing)
 PREFIX = "relayd:{1}:"
 """The version of the stored format. The braces keep all keys in one hash slot, as a script needs."""
 _NAMES = ("leases", "nodes", "rooms", "owned", "promises", "public", "lobbies", "seated", "holds", "held")
@@ -72,48 +75,33 @@ class RedisDirectory:
                 task_status.started(client.register_script(_SCRIPT))
                 await trio.sleep_forever()
 
-    async def report(self, report: Report) -> Receipt:
-        receipt = await self._call(
-            "report", _plain(report) | {"node": _plain(report.node), "rooms": [*map(_stored, report.rooms)]}
-        )
+    async def exchange(self, update: Update, questions: Sequence[Question[Any]]) -> Reply:
+        """Raises DirectoryError."""
+        searches = [each for each in questions if isinstance(each, Search)]
+        marks = [*update.spent, *update.refunded, *(each.ticket for each in searches if each.ticket)]
+        ids = [*update.closed, *(each.room for each in searches if each.or_ended)]
+        keys = [*_KEYS, *(f"{PREFIX}ticket:{mark.hex()}" for mark in marks)]
+        keys += (f"{PREFIX}ended:{room_id}" for room_id in ids)
+        reply = await self._call(keys, self.lifetimes, update, questions)
+        receipt = reply["receipt"]
         on_file = list(receipt["on_file"]) if "on_file" in receipt else None
-        return Receipt(list(receipt["taken"]), receipt["orders"], on_file)
+        return Reply(
+            Receipt(list(receipt["taken"]), receipt["orders"], on_file, receipt.get("evicts", "")),
+            [_read_answer(*pair) for pair in zip(questions, reply["answers"], strict=False)],
+        )
 
-    async def locate(self, search: Search) -> Place | None:
-        opening = _stored(search.opening) if search.opening else False
-        place = await self._call("locate", _plain(search) | {"opening": opening})
-        return _build(Place, place) if place else None
-
-    async def spend(self, node: str, marks: list[bytes]) -> bool:
-        return bool((await self._call("spend", {"node": node}, [*map(_ticket_key, marks)]))["all"])
-
-    async def refund(self, node: str, mark: bytes) -> None:
-        await self._call("refund", {"node": node}, [_ticket_key(mark)])
-
-    async def rooms(self, after: str, limit: int) -> list[RoomListing]:
-        listings = map(json.loads, (await self._call("rooms", {"after": after, "limit": limit}))["listings"])
-        return [_build(RoomListing, each | {"phase": Phase.from_number(each["phase"])}) for each in listings]
-
-    async def nodes(self) -> list[NodeInfo]:
-        return [_build(NodeInfo, record["node"]) for record in (await self._call("nodes", {}))["records"]]
-
-    async def _call(self, name: str, arguments: dict[str, Any], keys: Sequence[str] = _KEYS) -> Any:
+    async def _call(self, keys: list[str], *arguments: object) -> Any:
         script = self._script = self._script or await self._nursery.start(self._hold_client)
         deadline = trio.current_time() + CALL_S
         try:
             with trio.fail_at(deadline):
-                text: object = await script(
-                    keys, [name, json.dumps(_plain(self.lifetimes)), json.dumps(arguments)]
-                )
+                text: object = await script(keys, [json.dumps(each, default=_plain) for each in arguments])
         except Exception as error:  # coredis passes on whatever broke its connection, of any type
             # A connection to a machine that has died stays silent for minutes, so none gets a second try.
             self._script = None
             self._client_scope.cancel()
             raise self._explain(error, late=trio.current_time() >= deadline) from None
-        answer = json.loads(str(text))
-        if "error" in answer:
-            raise DirectoryError(answer["error"])
-        return answer
+        return json.loads(str(text))
 
     def _explain(self, error: Exception, late: bool) -> DirectoryError:
         if late:
@@ -137,21 +125,36 @@ def _root_cause(error: BaseException) -> str:
     return _root_cause(error.__cause__) if error.__cause__ else str(error) or type(error).__name__
 
 
-def _plain(value: Any) -> dict[str, Any]:
-    """`asdict` without its deep copy, which would take most of a call's time."""
-    return {each.name: getattr(value, each.name) for each in fields(value)}
+def _plain(value: Any) -> Any:
+    """The JSON for what has none of its own."""
+    if isinstance(value, bytes):
+        return value.hex()
+    plain = {each.name: getattr(value, each.name) for each in fields(value)}
+    match value:
+        case RoomListing():
+            # It is text to the script, so that users' metadata comes back as it was.
+            return json.dumps(plain | {"phase": value.phase.number})
+        case RoomInfo():
+            return plain | {"listing": value.listing or ""}
+        case Search():
+            return plain | {"kind": "Search", "opening": value.opening or False}
+        case Question():
+            return plain | {"kind": type(value).__name__}
+    return plain
 
 
-def _stored(info: RoomInfo) -> dict[str, Any]:
-    """The listing is text to the script, so that users' metadata comes back as it was."""
-    listing = info.listing and json.dumps(_plain(info.listing) | {"phase": info.listing.phase.number})
-    return _plain(info) | {"listing": listing or ""}
+def _read_answer(question: Question[Any], answer: Any) -> Any:
+    match question:
+        case Search():
+            return Place(**answer) if answer else None
+        case ListRooms():
+            listings = map(json.loads, answer)
+            return [
+                _build(RoomListing, each | {"phase": Phase.from_number(each["phase"])}) for each in listings
+            ]
+    return [_build(NodeInfo, record["node"]) for record in answer]
 
 
 def _build(kind: type[T], stored: dict[str, Any]) -> T:
     """Skips what a later release has added."""
     return kind(**{each.name: stored[each.name] for each in fields(kind)})
-
-
-def _ticket_key(mark: bytes) -> str:
-    return f"{PREFIX}ticket:{mark.hex()}"
