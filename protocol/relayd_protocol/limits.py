@@ -1,7 +1,8 @@
 """Sizes and times that every implementation of the protocol shares."""
 
 VERSION = 1
-SUITE = 1
+SUITE_SIGNED = 1
+SUITE_ENCRYPTED = 2
 JOURNAL_VERSION = 1
 
 U16 = 0xFFFF
@@ -11,6 +12,10 @@ U64 = 0xFFFF_FFFF_FFFF_FFFF
 DATAGRAM_BYTES = 1200
 HELLO_BYTES = 128
 TAG_BYTES = 16
+CLEAR_BYTES = 12
+"""The prefix, connection and sequence, which suite 2 leaves readable and takes as its nonce."""
+SEALED_DATAGRAMS = U32
+"""Most that one side may seal on one connection under suite 2. More would repeat a nonce."""
 NONCE_BYTES = 16
 RECORD_BYTES = 1157
 """A datagram less its header and tag."""

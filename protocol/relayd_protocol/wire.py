@@ -9,7 +9,7 @@ import construct
 from relayd_protocol import layouts
 from relayd_protocol.codes import DatagramKind
 from relayd_protocol.errors import DecodeError
-from relayd_protocol.limits import SUITE, U32, VERSION
+from relayd_protocol.limits import SUITE_SIGNED, U32, VERSION
 
 
 def packer(layout: Any, before: str = "") -> struct.Struct:
@@ -116,8 +116,8 @@ def items(data: bytes) -> Iterator[tuple[int, bytes]]:
 PREFIX = packer(layouts.PREFIX)
 
 
-def prefix(kind: DatagramKind) -> bytes:
-    return PREFIX.pack(layouts.MAGIC, VERSION, SUITE, kind)
+def prefix(kind: DatagramKind, suite: int = SUITE_SIGNED) -> bytes:
+    return PREFIX.pack(layouts.MAGIC, VERSION, suite, kind)
 
 
 KINDS = {prefix(kind): kind for kind in DatagramKind}

@@ -70,7 +70,7 @@ def _why_foreign(payload: bytes) -> str:
     _, version, suite, kind = wire.PREFIX.unpack_from(payload)
     return (
         f"the datagram has version {version}, suite {suite} and kind {kind}; this relayd reads "
-        f"version {limits.VERSION}, suite {limits.SUITE} and kinds 1 to {max(DatagramKind)}"
+        f"version {limits.VERSION}, suite {limits.SUITE_SIGNED} and kinds 1 to {max(DatagramKind)}"
     )
 
 

@@ -166,7 +166,9 @@ def test_a_client_of_another_version_or_suite_is_told_so(net, at, value, sentenc
     )
     error = join(net, room="room", player=1).error
     assert (error.code, error.retryable) == ("VERSION_MISMATCH", False)
-    assert error.message == f"the relay speaks version {limits.VERSION}, suite {limits.SUITE}; {sentence}"
+    assert (
+        error.message == f"the relay speaks version {limits.VERSION}, suite {limits.SUITE_SIGNED}; {sentence}"
+    )
 
 
 def test_with_no_relay_a_join_ends_within_five_seconds(net):

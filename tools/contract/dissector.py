@@ -46,7 +46,7 @@ def _layout(name: str, done: set[str]) -> Iterator[str]:
 
 
 def _tables() -> Iterator[str]:
-    yield f'local MAGIC, VERSION, SUITE = "{layouts.MAGIC.decode()}", {limits.VERSION}, {limits.SUITE}'
+    yield f'local MAGIC, VERSION, SUITE = "{layouts.MAGIC.decode()}", {limits.VERSION}, {limits.SUITE_SIGNED}'
     yield f"local TAG_BYTES = {limits.TAG_BYTES}"
     yield "local TAGGED = { " + ", ".join(f"{kind} = true" for kind in layouts.TAGGED) + " }"
     yield "local CODES = {"

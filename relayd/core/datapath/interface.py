@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from relayd.core.path import Datagram, Path
-from relayd_protocol.keys import Keys
+from relayd_protocol.keys import Traffic
 from relayd_protocol.model import Stats
 from relayd_protocol.options import Options
 from relayd_protocol.upstream import Items
@@ -90,7 +90,9 @@ class Channel(Protocol):
     @property
     def spectators(self) -> Feed: ...
 
-    def connect(self, keys: Keys, path: Path, player: int | None, acked: int, rtt_ms: int) -> Connection:
+    def connect(
+        self, traffic: Traffic, path: Path, player: int | None, acked: int, rtt_ms: int
+    ) -> Connection:
         """With no `player`, it is a spectator's."""
 
 

@@ -14,7 +14,7 @@ from relayd_protocol.codes import DatagramKind
 from relayd_protocol.datagrams import DOWN, DOWN_PREFIX, UP, UP_PREFIX
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.frames import encode_frame
-from relayd_protocol.keys import Keys
+from relayd_protocol.keys import Traffic, sealer
 from relayd_protocol.limits import DATAGRAM_BYTES, RECORD_BYTES, TAG_BYTES, U16, U32
 from relayd_protocol.model import INPUT, Stats
 from relayd_protocol.options import Options
@@ -81,7 +81,7 @@ class DataPath:
             reply = datagrams.UNKNOWN_CONNECTION.pack(prefix, number, sequence, data[-TAG_BYTES:])
             self.outgoing.append((reply, path))
             raise _Dropped("unknown_connection")
-        if not connection.up.verifies(data):
+        if connection.up.open(data) is None:
             raise _Dropped("bad_tag")
         window = connection.window
         if sequence == window.newest + 1:
@@ -135,8 +135,10 @@ class Channel:
         self.input_bytes = INPUT.size + options.extra_bytes
         self.data_path = data_path
 
-    def connect(self, keys: Keys, path: Path, player: int | None, acked: int, rtt_ms: int) -> "Connection":
-        connection = Connection(self, keys, path, player, acked, rtt_ms)
+    def connect(
+        self, traffic: Traffic, path: Path, player: int | None, acked: int, rtt_ms: int
+    ) -> "Connection":
+        connection = Connection(self, traffic, path, player, acked, rtt_ms)
         self.data_path.connections[connection.id] = connection
         connection.feed.connections.append(connection)
         return connection
@@ -211,7 +213,7 @@ class Feed:
 
 class Connection:
     def __init__(
-        self, channel: Channel, keys: Keys, path: Path, player: int | None, acked: int, rtt_ms: int
+        self, channel: Channel, traffic: Traffic, path: Path, player: int | None, acked: int, rtt_ms: int
     ) -> None:
         self.id = channel.data_path.unused_id()
         self.match_id = channel.match_id
@@ -219,9 +221,9 @@ class Connection:
         self.watching = player is None
         self.player = player or 0
         self.path = path
-        self.up, self.down = keys.up, keys.down
+        self.up, self.down = sealer(traffic.suite, traffic.up), sealer(traffic.suite, traffic.down)
 
-        self.window = ReplayWindow(keys.up_sequence)
+        self.window = ReplayWindow(traffic.up_sequence)
         self.credit, self.refill_at = 0, float("-inf")
         self.lag_us = _NO_LAG
         self.rtt_ms = rtt_ms
@@ -231,7 +233,7 @@ class Connection:
         """With the shape, it tells an UP that holds one input of this player's, and nothing else."""
 
         self.feed = channel.spectators if self.watching else channel.players
-        self.sequence = self.heard = keys.down_sequence
+        self.sequence = self.heard = traffic.down_sequence
         self.heard_at = channel.clock
         self.acked = acked
         self.redundancy = 1

@@ -11,7 +11,8 @@ from relayd.core.storage.spent import ticket_mark
 from relayd_protocol.codes import ErrorCode, Role
 from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Challenge, Join
-from relayd_protocol.keys import Keys
+from relayd_protocol.keys import Keys, Traffic
+from relayd_protocol.limits import SUITE_SIGNED
 from relayd_protocol.tickets import Claims
 
 
@@ -33,6 +34,10 @@ class Applicant:
     member: Member | None = None
     """Whose place the client is retaking, if it is."""
     claims: Claims | None = None
+
+    @property
+    def traffic(self) -> Traffic:
+        return self.keys.traffic(SUITE_SIGNED)
 
     @property
     def player(self) -> int:

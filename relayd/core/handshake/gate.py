@@ -50,7 +50,7 @@ class Gate:
             self._context.monitor.drop(dropped)
 
     def _refuse_version(self, hello: bytes, path: Path) -> str:
-        spoken = f"version {limits.VERSION}, suite {limits.SUITE}"
+        spoken = f"version {limits.VERSION}, suite {limits.SUITE_SIGNED}"
         message = f"the relay speaks {spoken}; not {hello[1]}, {hello[2]}"
         self.refuse_unsigned(datagrams.HELLO.unpack_from(hello)[1], ErrorCode.VERSION_MISMATCH, message, path)
         return "wrong_version"

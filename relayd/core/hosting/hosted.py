@@ -14,7 +14,7 @@ from relayd.core.room.room import Room
 from relayd.core.room.schedule import STALL_S, Slots
 from relayd_protocol.codes import EndReason, ErrorCode, Role
 from relayd_protocol.handshake import Join, Welcome
-from relayd_protocol.keys import Keys
+from relayd_protocol.keys import Traffic
 from relayd_protocol.model import Stats
 from relayd_protocol.upstream import Items
 
@@ -79,8 +79,8 @@ class HostedRoom:
 
     # Clients
 
-    def connect(self, member: Member, keys: Keys, path: Path, join: Join, now: float) -> Welcome:
-        connection = self.membership.connect(member, keys, path, join)
+    def connect(self, member: Member, traffic: Traffic, path: Path, join: Join, now: float) -> Welcome:
+        connection = self.membership.connect(member, traffic, path, join)
         self._broadcast.greet(now)
         messages = self.state.seats[member.player].messages if member.role is Role.PLAYER else 0
         return Welcome(connection.id, member.role, member.player, member.seat, messages, self.id)

@@ -10,7 +10,7 @@ from relayd.core.path import Path
 from relayd.core.room.room import Room
 from relayd_protocol.codes import ErrorCode, Phase, Reason, Role
 from relayd_protocol.handshake import Join
-from relayd_protocol.keys import Keys
+from relayd_protocol.keys import Traffic
 from relayd_protocol.limits import PLAYERS
 
 
@@ -74,12 +74,12 @@ class Membership:
     def peer_of(self, connection: Connection) -> Peer | None:
         return self.players.get(connection) or self.spectators.get(connection)
 
-    def connect(self, member: Member, keys: Keys, path: Path, join: Join) -> Connection:
+    def connect(self, member: Member, traffic: Traffic, path: Path, join: Join) -> Connection:
         if older := self.members[member]:
             self.disconnect(older, None if member.holder == join.instance else ErrorCode.REPLACED)
         channel, playing = self._channel, member.role is Role.PLAYER
         connection = channel.connect(
-            keys, path, member.player if playing else None, join.records, join.rtt_ms
+            traffic, path, member.player if playing else None, join.records, join.rtt_ms
         )
         feed, peers = (channel.players, self.players) if playing else (channel.spectators, self.spectators)
         peer = Peer(member, connection, feed, self._state.options.tick_rate)

@@ -151,6 +151,6 @@ class Joins:
 
     def _connect(self, applicant: Applicant, hosted: HostedRoom, member: Member) -> Welcome:
         now = self._clock()
-        welcome = hosted.connect(member, applicant.keys, applicant.path, applicant.join, now)
+        welcome = hosted.connect(member, applicant.traffic, applicant.path, applicant.join, now)
         self._rooms.wake(hosted, now)
         return welcome

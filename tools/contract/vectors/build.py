@@ -26,7 +26,7 @@ def seal(key: bytes, data: bytes) -> bytes:
 
 
 def datagram(kind: str, fields: dict[str, Any], key: bytes | None = None) -> bytes:
-    prefix = layouts.PREFIX.build({"version": limits.VERSION, "suite": limits.SUITE, "kind": kind})
+    prefix = layouts.PREFIX.build({"version": limits.VERSION, "suite": limits.SUITE_SIGNED, "kind": kind})
     data = prefix + (layouts.PLAIN | layouts.TAGGED)[kind].build(fields)
     return seal(key, data) if key else data
 
