@@ -68,15 +68,13 @@ def matches(page: Json) -> RenderableType:
         (
             each["match_id"],
             datetime.fromtimestamp(each["ended_at_ms"] / 1000, UTC).strftime("%Y-%m-%dT%H:%MZ"),
-            each["room"],
             each["reason"],
-            each["final_tick"],
             len(each["players"]),
-            each["journal_bytes"],
+            each["room"],
         )
         for each in page["matches"]
     )
-    table = _table("MATCH ENDED ROOM REASON TICK PLAYERS BYTES", rows)
+    table = _table("MATCH ENDED REASON SEATS ROOM", rows)
     return Group(table, "", text(f"For older ones, add --after {page['next']}")) if page["next"] else table
 
 

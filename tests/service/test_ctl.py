@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import select
+import shutil
 import signal
 import socket
 import subprocess
@@ -114,6 +115,8 @@ def test_pages_of_matches_miss_and_repeat_none(start_relay):
     for query in ("limit=0", "limit=201", "limit=many", "after=yesterday"):
         assert request(relay, "GET", f"/v1/matches?{query}").status_code == 400
     assert request(relay, "GET", "/v1/matches", token="").status_code == 401
+    shutil.rmtree(folder)
+    assert "No such file" in request(relay, "GET", "/v1/matches").json()["message"]
 
 
 @pytest.mark.parametrize("ending", ["q", "Ctrl-C"])

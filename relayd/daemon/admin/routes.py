@@ -3,6 +3,7 @@
 import hmac
 import json
 import re
+import sys
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import asdict
 from http import HTTPStatus
@@ -21,7 +22,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from relayd.daemon.admin.matches import MATCH_ID, Position, list_matches
+from relayd.daemon.admin import matches
 from relayd.daemon.admin.metrics import scrape
 from relayd.daemon.admin.server import SILENCE_S
 from relayd.daemon.admin.views import room_detail, room_summary
@@ -111,7 +112,7 @@ class _Api:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._long_work = trio.Lock()
-        self._listing = trio.CapacityLimiter(1)
+        self._listing = trio.Lock()
 
     async def live(self, request: Request) -> Response:
         return JSONResponse({"live": True})
@@ -146,19 +147,17 @@ class _Api:
         return JSONResponse(room_detail(self._node.kick(_room_id(request), player)))
 
     async def matches(self, request: Request) -> Response:
-        limit, after = (
-            request.query_params.get("limit", str(_PAGE_MATCHES)),
-            request.query_params.get("after"),
-        )
-        count = check_int(
-            "limit", int(limit) if re.fullmatch("[0-9]{1,9}", limit) else limit, 1, _MAX_PAGE_MATCHES
-        )
-        arguments = self._node.disk.root, count, Position.parse(after) if after else None
-        return JSONResponse(
-            await trio.to_thread.run_sync(
-                list_matches, *arguments, limiter=self._listing, abandon_on_cancel=True
-            )
-        )
+        query = request.query_params
+        limit, after = query.get("limit", str(_PAGE_MATCHES)), query.get("after", "")
+        check_int("limit", int(limit) if re.fullmatch("[0-9]{1,9}", limit) else limit, 1, _MAX_PAGE_MATCHES)
+        if after and not matches.POSITION.fullmatch(after):
+            raise invalid("after must be the value of next in an earlier answer")
+        command = sys.executable, "-I", matches.__file__, self._node.disk.root, limit, after
+        async with self._listing:
+            done = await trio.run_process(command, capture_stdout=True, capture_stderr=True, check=False)
+        if done.returncode:
+            raise OSError(done.stderr.decode(errors="replace").strip())
+        return Response(done.stdout, media_type="application/json")
 
     async def result(self, request: Request) -> Response:
         file = await self._open(request, "results/{}.json", "result")
@@ -194,7 +193,7 @@ class _Api:
 
     async def _open(self, request: Request, name: str, noun: str) -> BufferedReader:
         match_id = request.path_params["match_id"]
-        if not re.fullmatch(MATCH_ID, match_id):
+        if not re.fullmatch(matches.MATCH_ID, match_id):
             raise invalid("a match id is 32 lower-case hex digits")
         path = self._node.disk.root / name.format(match_id)
         try:
