@@ -70,6 +70,8 @@ def read_claims(unsigned: str, now: float, *, audience: str = "", region: str = 
         raise _failed("the ticket's header or claims are not JSON") from None
     if not isinstance(header, dict) or header.get("alg") != "HS256" or not isinstance(body, dict):
         raise _failed("the ticket is not a JWT signed with HS256")
+    if "crit" in header:
+        raise _failed("the ticket's header has crit, and the relay knows no extension that it could name")
     try:
         claims = _claims(body)
     except UsageError as error:

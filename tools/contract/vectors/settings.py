@@ -41,9 +41,9 @@ EVERY_OPTION = {
 def tickets() -> Cases:
     changes: Any
 
-    def case(name: str, changes: dict[str, Any], error: str | None = None) -> dict[str, Any]:
+    def case(name: str, changes: dict[str, Any], error: str | None = None, **header: Any) -> dict[str, Any]:
         claims = {key: value for key, value in (CLAIMS | changes).items() if value is not ...}
-        ticket = jwt.encode(claims, SECRET)
+        ticket = jwt.encode(claims, SECRET, headers=header)
         unsigned, _, signature = ticket.rpartition(".")
         relay = {"secret": SECRET, "now": NOW, "audience": "arena", "region": "eu"}
         parts = {"unsigned": unsigned, "signature": base64.urlsafe_b64decode(signature + "=")}
@@ -73,6 +73,9 @@ def tickets() -> Cases:
         "a room of 65 bytes": {"room": "决" * 21 + "xy"},
     }.items():
         yield case(name, changes, "AUTH_FAILED")
+    yield case("an unknown header", {}, region="eu")
+    yield case("an unknown header that is critical", {}, "AUTH_FAILED", region="eu", crit=["region"])
+    yield case("an empty crit", {}, "AUTH_FAILED", crit=[])
     good = jwt.encode(CLAIMS, SECRET)
     for name, ticket in {
         "no signature": good.rpartition(".")[0],
