@@ -1,15 +1,17 @@
-"""Measures journals: size, verifying, seeking, ten times the length, and recovery. Exits 1 on a miss."""
+"""Measures journals: size, verifying, seeking, length, recovery and slow syncs. Exits 1 on a miss."""
 
 import argparse
 import io
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -24,6 +26,7 @@ from relayd.testing import RelayProcess
 from relayd_protocol.codes import EventKind, Reason, Role
 from relayd_protocol.events import Opened, Running, Started
 from relayd_protocol.frames import chain_digest, encode_frame
+from relayd_protocol.handshake import ResumeToken
 from relayd_protocol.model import Event, Stats
 from relayd_protocol.options import settle_options
 from relayd_protocol.state import RoomState
@@ -40,6 +43,23 @@ import atexit, sys
 atexit.register(lambda: print(next(line for line in open("/proc/self/status") if "VmHWM" in line)))
 from relayd.cli import main
 main(["verify", "--json", sys.argv[1]])
+"""
+SLOW_SYNC_ROOMS = 250
+RESUMED_ROOMS = 10
+"""With every player in this one process, the time would be that of the clients."""
+SYNC_S = 0.02
+# The relay imports it as sitecustomize. The lock makes it a disk that gains nothing from syncs that overlap.
+SLOW_DISK = """
+import os, pathlib, threading, time
+delay_s, disk, fsync = float(os.environ["SYNC_S"]), threading.Lock(), os.fsync
+
+def slow_fsync(fd):
+    with disk:
+        time.sleep(delay_s)
+    fsync(fd)
+    pathlib.Path(__file__).with_name("slowed").touch()
+
+os.fsync = os.fdatasync = slow_fsync
 """
 
 Figure = tuple[str, float, str, float]
@@ -74,7 +94,6 @@ def write_match(store: Store, ticks: int, random: Random) -> str:
         for player, (member, key) in secrets.items()
     ]
     store.save_members(match_id, [member.to_json() for member in members])
-    log.journal.close()
     return match_id
 
 
@@ -82,6 +101,7 @@ def write_matches(root: Path, count: int, ticks: int) -> list[Path]:
     disk, random = StateDirectory(root), Random(1)
     store = Store(disk, Monitor())
     paths = [root / "journals" / f"{write_match(store, ticks, random)}.rlog" for _ in range(count)]
+    store.close()
     disk.close()
     return paths
 
@@ -132,18 +152,19 @@ def recovery(folder: Path) -> Iterator[Figure]:
         assert all(Journal(io.BytesIO(path.read_bytes())).reader.tail().shut_down for path in journals)
 
 
-def resuming(folder: Path) -> Iterator[Figure]:
-    def poll_until_all_get_a_frame() -> None:
-        waiting, give_up_at = set(clients), time.monotonic() + 30
-        while waiting:
-            assert time.monotonic() < give_up_at, [client.error for client in clients]
-            waiting -= {client for client in clients if client.poll(max_frames=1000)}
-            time.sleep(0.003)
+def poll_until_all_get_a_frame(clients: list[Client]) -> None:
+    waiting, give_up_at = set(clients), time.monotonic() + 30
+    while waiting:
+        assert time.monotonic() < give_up_at, {str(client.error) for client in waiting}
+        waiting -= {client for client in waiting if client.poll(max_frames=1000)}
+        time.sleep(0.003)
 
+
+def resuming(folder: Path) -> Iterator[Figure]:
     with RelayProcess(folder) as relay:
         options = {"min_players": len(PLAYERS)}
         clients = [Client(relay.address, room="room", player=player, options=options) for player in PLAYERS]
-        poll_until_all_get_a_frame()
+        poll_until_all_get_a_frame(clients)
         times = []
         for _ in range(5):
             relay.kill()
@@ -152,14 +173,63 @@ def resuming(folder: Path) -> Iterator[Figure]:
             relay.start()
             began = time.monotonic()
             # Twice, since the first may be a frame that the dead relay journaled and did not send.
-            poll_until_all_get_a_frame()
-            poll_until_all_get_a_frame()
+            poll_until_all_get_a_frame(clients)
+            poll_until_all_get_a_frame(clients)
             times.append(time.monotonic() - began)
     yield f"listening to play, worst of 5 (median {statistics.median(times):.2f})", max(times), "s", 2
 
 
+def leave_sealed_rooms(folder: Path, rooms: int) -> dict[str, int]:
+    """Running matches, left by SIGTERM. Returns some of their tokens, each with its match's next tick."""
+    options = {"min_players": 1, "offline_after_s": 1, "grace_s": 600, "empty_timeout_s": 600}
+    tokens = {}
+    with RelayProcess(folder) as relay:
+        for first in range(0, rooms, RESUMED_ROOMS):
+            batch = range(first, min(first + RESUMED_ROOMS, rooms))
+            clients = [Client(relay.address, room=str(room), player=1, options=options) for room in batch]
+            poll_until_all_get_a_frame(clients)
+            for client in clients:
+                assert client.match and client.resume_token
+                tokens[client.match.id] = client.resume_token
+                client.close()
+        relay.stop()
+    assert len(os.listdir(relay.state_dir / "live")) == rooms
+    next_ticks = {}
+    # Spread over the order of recovery, and with its last room.
+    for match_id in sorted(tokens, reverse=True)[:: max(rooms // RESUMED_ROOMS, 1)]:
+        with Journal.open(relay.journal(match_id)) as journal:
+            next_ticks[tokens[match_id]] = journal.reader.tail().state.tick
+    return next_ticks
+
+
+def launch_to_play_s(folder: Path, next_ticks: dict[str, int], sync_s: float) -> float:
+    """On a copy of the state directory, until each token's player has a frame of the new process."""
+    with tempfile.TemporaryDirectory() as name:
+        shutil.copytree(folder / "state", (copy := Path(name)) / "state")
+        (copy / "sitecustomize.py").write_text(SLOW_DISK)
+        began = time.monotonic()
+        with RelayProcess(copy, env={"PYTHONPATH": name, "SYNC_S": str(sync_s)}) as relay:
+            clients = []
+            for token, tick in next_ticks.items():
+                moved = replace(ResumeToken.decode(token), address=relay.address)
+                clients.append(Client(relay.address, resume=moved.encode(), from_tick=tick))
+            poll_until_all_get_a_frame(clients)
+            taken_s = time.monotonic() - began
+        for client in clients:
+            client.close()
+        assert (copy / "slowed").exists(), "the relay synced nothing through the slow disk"
+    return taken_s
+
+
+def slow_syncs(folder: Path, rooms: int = SLOW_SYNC_ROOMS, rounds: int = 5) -> Iterator[Figure]:
+    next_ticks = leave_sealed_rooms(folder, rooms)
+    times = [[launch_to_play_s(folder, next_ticks, sync_s) for sync_s in (0, SYNC_S)] for _ in range(rounds)]
+    fast_s, slow_s = map(statistics.median, zip(*times, strict=True))
+    yield f"{rooms} rooms to play: {slow_s:.2f} s, less {fast_s:.2f} s undelayed", slow_s - fast_s, "s", 1
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (reading, recovery, resuming)}
+    parts = {part.__name__: part for part in (reading, recovery, resuming, slow_syncs)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only, missed = parser.parse_args().only, False

@@ -1,11 +1,12 @@
 """What becomes of the rooms that the last process left behind."""
 
 from relayd.core.context import Context
-from relayd.core.hosting.members import Member, MemberIndex, Signed
+from relayd.core.hosting.hosted import HostedRoom
+from relayd.core.hosting.members import Member, Signed
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.join.admission import seat_refusal
 from relayd.core.room.log import RoomLog
-from relayd.core.storage.store import LostRoom, SavedRoom
+from relayd.core.storage.saved import SavedMatch, Unreadable
 from relayd_protocol.codes import EndReason, ErrorCode, Role
 from relayd_protocol.events import Ended
 from relayd_protocol.state import RoomState
@@ -13,23 +14,40 @@ from relayd_protocol.state import RoomState
 
 def recover(rooms: Rooms, context: Context, now: float) -> None:
     rooms.members.expire(now)  # sets the clock by which retired members are remembered
-    for saved in context.store.recover():
+    for match_id in context.store.left_behind():
         try:
-            if isinstance(saved, SavedRoom):
-                _restore(saved, rooms, context, now)
-            else:
-                _end_lost(saved, rooms.members, context)
+            _recover(context.store.read(match_id), rooms, context, now)
+        except Unreadable as error:
+            # Its files stay as they are, and it gets no result, so that a later start can recover it.
+            context.monitor.count("recoveries", "unreadable")
+            context.monitor.log(
+                "error", "journal_unreadable", match=match_id, file=error.file, cause=error.cause
+            )
         except Exception as error:
-            context.monitor.fault(error, match=saved.match_id)
+            context.monitor.fault(error, match=match_id)
+    context.store.finish_recovery()
 
 
-def _restore(saved: SavedRoom, rooms: Rooms, context: Context, now: float) -> None:
+def _recover(saved: SavedMatch, rooms: Rooms, context: Context, now: float) -> None:
+    try:
+        members = [Member.from_json(saved.match_id, each) for each in saved.keys.members]
+    except (KeyError, TypeError, ValueError):
+        raise Unreadable(saved.trust.name_for(saved.match_id), "a member cannot be read") from None
+    if saved.tail:
+        log = RoomLog(saved.state, context.store.resume(saved, saved.tail))
+        _restore(rooms.host(log, saved.tail.stats, Signed.ID | Signed.OPTIONS, now), members, context)
+    else:
+        _end_lost(saved, context)
+        for member in members:  # they are kept to be told
+            member.retired = ErrorCode.HISTORY_LOST
+            rooms.members.add(member)
+
+
+def _restore(hosted: HostedRoom, members: list[Member], context: Context) -> None:
     """Gives the saved members their places back, and waits for the players who were online."""
-    state = saved.tail.state
-    hosted = rooms.host(RoomLog(state, saved.journal), saved.tail.stats, Signed.ID | Signed.OPTIONS, now)
+    state = hosted.state
     logged_joins = state.joins
-    for each in saved.members:
-        member = Member.from_json(saved.match_id, each)
+    for member in members:
         was_seated = member.role is Role.PLAYER and not member.retired
         if was_seated and not _keeps_seat(state, member, logged_joins):
             member.retired = ErrorCode.KICKED if member.player in state.kicked else ErrorCode.RECONNECT_FAILED
@@ -48,15 +66,10 @@ def _keeps_seat(state: RoomState, member: Member, logged_joins: int) -> bool:
     return not state.ended and bool(seat or not seat_refusal(state, member.player))
 
 
-def _end_lost(lost: LostRoom, members: MemberIndex, context: Context) -> None:
-    """Publishes as much of a result as the journal gives, and keeps the members to tell them."""
-    state = lost.state
-    if state.opened and not state.ended:
-        state.apply(Ended(EndReason.HISTORY_LOST, 0, 0, 0))
-    if state.result:
-        context.store.publish(state.result)
-    context.store.release(lost.match_id)
+def _end_lost(lost: SavedMatch, context: Context) -> None:
+    """Publishes as much of a result as the journal gives."""
+    if lost.state.opened and not lost.state.ended:
+        lost.state.apply(Ended(EndReason.HISTORY_LOST, 0, 0, 0))
+    context.store.give_up(lost)
     context.monitor.count("recoveries", "history_lost")
     context.monitor.log("error", "history_lost", match=lost.match_id, code=ErrorCode.HISTORY_LOST)
-    for each in lost.members:
-        members.add(Member.from_json(lost.match_id, each | {"retired": ErrorCode.HISTORY_LOST}))

@@ -115,7 +115,7 @@ class Relay:
         self._tidy_at = now + 1
         self._gate.expire(now)
         self._rooms.members.expire(now)
-        self._context.store.tidy(self._context.wall_clock())
+        self._context.store.tidy(now, self._context.wall_clock())
         self._listing.expire(now)
 
     def _do_chores(self, now: float) -> None:
@@ -133,9 +133,7 @@ class Relay:
     # What an operator asks
 
     def statistics(self) -> Statistics:
-        return statistics_of(
-            self._rooms, len(self._context.store.unsaved), self._registration.trouble(self._now)
-        )
+        return statistics_of(self._rooms, self._context.store, self._registration.trouble(self._now))
 
     def rooms(self) -> Iterator[RoomView]:
         """The live rooms, oldest first. Each is copied when it is asked for, so ticks can run in between."""
@@ -165,13 +163,22 @@ class Relay:
 
     def shut_down(self) -> None:
         """Saves every room for the next process, and tells its clients to resume."""
-        self._context.store.tidy(self._context.wall_clock())
         self._rooms.shut_down()
+        self._context.store.close()
 
     def _live_room(self, room_id: str) -> HostedRoom:
         if hosted := self._rooms.get(room_id):
             return hosted
         raise RelayError(ErrorCode.ROOM_NOT_FOUND, f"this node has no room {room_id!r:.100}")
+
+    # What the backend is owed
+
+    def unposted_results(self) -> dict[str, bytes]:
+        """By match id, the results that the outbox could not take. The shell posts them from here."""
+        return self._context.store.unposted_results()
+
+    def note_delivered(self, match_id: str) -> None:
+        self._context.store.note_delivered(match_id)
 
     # What an operator asks of the directory. `done` is called once, with the outcome.
 

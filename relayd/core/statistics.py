@@ -21,8 +21,10 @@ class Statistics:
     remembered_members: int
     """Those of every room, and those who have gone and would still be told why."""
     unrecoverable_rooms: int
-    """Live rooms whose journal has failed."""
+    """Live rooms whose journal on disk is behind the match."""
     unsaved_files: int
+    unsaved_results: int
+    """Both count what the disk has refused, and which waits in memory."""
     draining: bool
     directory_trouble: str
     """Why the directory is of no use now, if there is a reason."""

@@ -92,8 +92,8 @@ class Node:
         found, statistics = {}, self.relay.statistics()
         if statistics.draining:
             found["draining"] = "the relay is draining"
-        if broken := statistics.unrecoverable_rooms:
-            found["disk"] = f"the disk refused the journals of {broken} live rooms, which a restart would end"
+        if behind := statistics.unrecoverable_rooms:
+            found["disk"] = f"the disk is behind the journals of {behind} live rooms, which a restart ends"
         elif statistics.unsaved_files or self._disk_is_full():
             found["disk"] = "the state directory's disk is full, or refuses writes"
         if sum(statistics.rooms.values()) >= self._room_descriptors or not self._can_open_files():

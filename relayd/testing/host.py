@@ -36,10 +36,11 @@ class Host:
         self, timeline: Timeline, random: Random, policy: Policy, send: Callable[[Datagram], None]
     ) -> None:
         self.policy = policy
-        self.disk = MemoryDisk()
+        self.disk = MemoryDisk(timeline)
         self.monitor = RecordingMonitor()
         self.core: Relay | None = None
         self.wall_clock_error_s = 0.0
+        self.died_at: list[float] = []
         self._timeline = timeline
         self._random = random
         self._send = send
@@ -66,6 +67,7 @@ class Host:
                 fleet=self._fleet(),
             )
         except Crash:
+            self._die()
             return
         self.wake()
 
@@ -74,8 +76,13 @@ class Host:
 
     def kill(self) -> None:
         """As SIGKILL would."""
+        self._die()
+
+    def _die(self) -> None:
         self.core = None
+        self.died_at.append(self._timeline.now)
         self._buffer.clear()
+        self.disk.drop_syncs()
 
     def stop(self) -> None:
         """As SIGTERM would."""
@@ -83,6 +90,7 @@ class Host:
             try:
                 core.shut_down()
                 self._flush(core)
+                self.disk.finish_syncs()
             except Crash:
                 pass
         self.kill()

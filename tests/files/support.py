@@ -149,6 +149,18 @@ def play_on(net, clients, ticks=3):
     net.run_until(lambda: all(len(client.frames) >= goal for client in clients))
 
 
+def stored_result(net, client, folder="outbox"):
+    return json.loads(net.relay.disk.load(f"{folder}/{client.match.id}.json"))
+
+
+def assert_history_lost(net, clients):
+    net.run_until(lambda: all(client.error for client in clients))
+    assert {client.error.code for client in clients} == {"HISTORY_LOST"}
+    result = stored_result(net, clients[0])
+    assert (result["reason"], result["aborted"], result["room"]) == ("history_lost", True, clients[0].room)
+    net.run_until(lambda: not any(clients[0].match.id in name for name in net.relay.disk.names("live")))
+
+
 # Captures, built here byte by byte so that they owe nothing to the libraries that read them
 
 ETHERNET, RAW, NULL, SLL, SLL2 = 1, 101, 0, 113, 276

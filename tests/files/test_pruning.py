@@ -1,4 +1,5 @@
 import os
+import re
 
 import pytest
 
@@ -15,13 +16,18 @@ def root(tmp_path):
     return tmp_path
 
 
+def named(name):
+    """A one-letter name stands for a match id."""
+    return re.sub(r"/(\w)\.", lambda letter: f"/{letter[1] * 32}.", name)
+
+
 def put(root, name, age_s, size=100):
-    (root / name).write_bytes(bytes(size))
-    os.utime(root / name, (NOW - age_s, NOW - age_s))
+    (root / named(name)).write_bytes(bytes(size))
+    os.utime(root / named(name), (NOW - age_s, NOW - age_s))
 
 
 def left(root):
-    return {str(path.relative_to(root)) for path in root.glob("*/*")}
+    return {re.sub(r"/(\w)\1{31}\.", r"/\1.", str(path.relative_to(root))) for path in root.glob("*/*")}
 
 
 def test_old_files_of_finished_matches_go_and_nothing_else_does(root):
@@ -32,6 +38,9 @@ def test_old_files_of_finished_matches_go_and_nothing_else_does(root):
         "live/b.lost",
         "outbox/c.json",
         "journals/notes",
+        "journals/best.rlog",
+        "damaged/copy.rlog",
+        "results/index.json",
     }
     for name in (*kept, "journals/c.rlog", "results/c.json", "damaged/d.rlog"):
         put(root, name, 9 * DAY)
@@ -48,10 +57,10 @@ def test_the_oldest_go_until_the_rest_fit(root):
 
 
 def test_a_room_that_has_no_keys_yet_keeps_its_journal(root):
-    for name in ("journals/opening.rlog", "journals/over.rlog", "results/over.json"):
+    for name in ("journals/a.rlog", "journals/b.rlog", "results/b.json"):
         put(root, name, 1)
     prune(root, max_age_s=0, max_bytes=0, now=NOW)
-    assert left(root) == {"journals/opening.rlog"}
+    assert left(root) == {"journals/a.rlog"}
 
 
 def test_nothing_goes_while_the_live_matches_cannot_be_listed(root):

@@ -22,6 +22,7 @@ from tests.files.support import (
     wander,
 )
 from tests.support import cannot_run, need, play_until, run_cli, seat_players
+from tools.journal_bench import slow_syncs
 
 PATIENT = {"offline_after_s": 30, "grace_s": 600, "empty_timeout_s": 600}
 
@@ -185,3 +186,9 @@ def test_each_match_has_its_own_private_files_and_a_second_relay_touches_none(st
     assert (second.returncode, str(relay.state_dir / "lock") in second.stderr) == (2, True)
     assert all(path.exists() for path in leftovers)
     waiting.close()
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_slow_syncs_runs(tmp_path):
+    [(name, *_)] = slow_syncs(tmp_path, rooms=3, rounds=1)
+    assert name.startswith("3 rooms to play")

@@ -191,7 +191,7 @@ def test_a_ticket_opens_one_seat_once_even_across_restarts(secured, ending):
     getattr(secured.relay, ending)()
     secured.relay.start()
     assert join(secured, ticket=ticket).error.code == "AUTH_FAILED"
-    secured.run(65)
+    secured.run(185)
     assert (join(secured, ticket=ticket).error.code, secured.relay.disk.names("spent")) == (
         "TICKET_EXPIRED",
         [],

@@ -61,12 +61,3 @@ def test_repairs_wait_for_reports_and_slow_down_on_a_path_that_drops_most_of_the
     sent_at.clear()
     net.run(seconds=1)
     assert 0 < len(sent_at) <= 5 * 16
-
-
-def test_a_client_that_needs_what_a_full_disk_lost_is_told_so(net):
-    first, crashed = start_match(net, tick_rate=120)
-    net.relay.disk.free_bytes = 0
-    net.run(seconds=3)
-    again = net.connect(resume=crashed.resume_token)
-    net.run(seconds=1)
-    assert (again.error.code, first.state, first.roster[1].online) == ("HISTORY_LOST", "running", False)

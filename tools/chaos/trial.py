@@ -1,6 +1,7 @@
 """Faults at random, then a healed network, then everyone's departure; and what must hold throughout."""
 
 import gc
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from types import FunctionType, ModuleType
@@ -10,7 +11,9 @@ from relayd.core.datapath.python import Connection
 from relayd.core.monitor import Monitor
 from relayd.core.relay import Relay
 from relayd.testing.host import Host
+from relayd.testing.timeline import Timeline
 from relayd_protocol.journal import split_record
+from relayd_protocol.results import result_json
 from relayd_protocol.state import RoomState
 from tools.chaos.game import Game
 from tools.chaos.world import World
@@ -51,8 +54,9 @@ def run_trial(world: World) -> None:
     check_errors(world)
     check_nothing_is_left(world)
     check_no_fork(world.games)
-    if not world.wrecked:
-        check_journals(world)
+    check_journals(world)
+    relay.lose_power()  # with the keys gone, every result must be safe
+    check_results(world)
     assert not relay.monitor.counts["faults", ""], "the relay contained a bug"
 
 
@@ -74,7 +78,9 @@ def check_errors(world: World) -> None:
     if world.torn or world.wrecked:
         allowed.add("AUTH_FAILED")  # a ticket is spent before its seat is saved
     if world.wrecked:
-        allowed |= {"HISTORY_LOST", "SERVER_FULL"}
+        allowed.add("HISTORY_LOST")
+    if world.disk_full:
+        allowed.add("SERVER_FULL")
     for game in world.games:
         assert not game.client.error or game.client.error.code in allowed, game
 
@@ -89,6 +95,7 @@ def check_nothing_is_left(world: World) -> None:
     assert not any(isinstance(each, RoomState | Connection) for each in held_by(core)), (
         "a room is still in memory"
     )
+    world.net.run(2 * relay.disk.sync_s + 2)
     assert not relay.disk.names("live"), "a room is still on disk as live"
 
 
@@ -98,7 +105,7 @@ def held_by(core: Relay) -> Iterator[object]:
     while unvisited:
         yield (holder := unvisited.pop())
         for each in gc.get_referents(holder):
-            foreign = isinstance(each, type | FunctionType | ModuleType | Host | Monitor)
+            foreign = isinstance(each, type | FunctionType | ModuleType | Host | Monitor | Timeline)
             if not foreign and id(each) not in seen:
                 seen.add(id(each))
                 unvisited.append(each)
@@ -113,14 +120,39 @@ def check_no_fork(games: list[Game]) -> None:
             assert seen.setdefault((game.client.match.id, tick), frame) == frame, "the log forked"
 
 
+def reported_lost(world: World) -> set[object]:
+    return {line["match"] for line in world.net.relay.monitor.lines if line["event"] == "history_lost"}
+
+
+def check_results(world: World) -> None:
+    """Every match has one result. What a client was told survives, or the match is reported as lost."""
+    disk, lost = world.net.relay.disk, reported_lost(world)
+    results = {name[:32]: json.loads(disk.load(f"results/{name}")) for name in disk.names("results")}
+    assert results == {name[:32]: json.loads(disk.load(f"outbox/{name}")) for name in disk.names("outbox")}
+    assert world.wrecked or not lost, "a match was lost"
+    for game in world.games:
+        match, told = game.client.match, game.client.result
+        if told:
+            kept = results.get(told.match_id)
+            assert kept, f"the result of {game} is gone"
+            if kept["reason"] != "history_lost" or told.match_id not in lost:
+                assert kept == json.loads(json.dumps(result_json(told))), f"{game} was told another result"
+        elif match and not world.wrecked:
+            assert match.id in results, f"the match of {game} has no result"
+
+
 def check_journals(world: World) -> None:
-    match_ids = (name.removesuffix(".json") for name in world.net.relay.disk.names("results"))
-    logs = {match_id: Log(world.net.journal(match_id)) for match_id in match_ids}
+    """Whatever else was lost, a match that went on has all that its clients saw."""
+    match_ids = {name.removesuffix(".json") for name in world.net.relay.disk.names("results")}
+    logs = {match_id: Log(world.net.journal(match_id)) for match_id in match_ids - reported_lost(world)}
     for log in logs.values():
         assert log.state.ended
         assert world.may_desync or not log.state.desyncs, log.state.desyncs
     for game in world.games:
-        if match := game.client.match:
+        match = game.client.match
+        if world.wrecked and not (match and match.id in logs):
+            continue
+        if match:
             check_game(game, logs[match.id])
             if not world.crashes:  # a crash may take back a kick or a leave that was not yet in a record
                 check_farewell(game, logs[match.id])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -10,6 +11,8 @@ from tools.chaos.game import Game
 
 SECRET = "a secret that only the simulator knows"
 PLAYER_IDS = range(1, 7)
+CATCH_UP_S = 3.5
+"""From when a disk has space until the relay must have used it: a second, and the longest stall."""
 
 
 class World:
@@ -36,8 +39,11 @@ class World:
         self.story: list[str] = []
         self.crashes = crashes
         self.may_desync = random.random() < 0.2
-        self.torn = self.wrecked = False
+        self.torn = self.lost_power = False
+        self.disk_full: list[tuple[float, float]] = []
+        """From when to when."""
         self._began = self.net.now
+        self._healed = False
         self._odds: dict[Callable[[Game], None], float] = {
             self.join: 4,
             self.watch: 1,
@@ -53,12 +59,23 @@ class World:
             self.finish: 0.7,
         }
         if crashes:
-            self._odds |= {self.crash: 1.5, self.stall: 1, self.wreck: 0.2}
+            self._odds |= {self.stall: 1}
+            # Few seeds have every kind, since a restart on a full disk, or a power cut, excuses a loss.
+            faults = {self.crash: 1.5, self.reboot: 0.5, self.fill_disk: 1, self.cut_power: 0.5}
+            self._odds |= {fault: odds for fault, odds in faults.items() if random.random() < 0.6}
+            self.net.relay.disk.sync_s = random.choice((0.005, 0.1, 2))
         for player in PLAYER_IDS[:3]:
             self._enter(player, "player")
 
     def present(self) -> list[Game]:
         return [game for game in self.games if game.present]
+
+    @property
+    def wrecked(self) -> bool:
+        """Whether a match may have been lost. Even then, it must not fork."""
+        deaths = self.net.relay.died_at
+        behind = any(start <= at <= end + CATCH_UP_S for start, end in self.disk_full for at in deaths)
+        return self.lost_power or behind
 
     def tell(self, line: str) -> None:
         self.story.append(f"{self.net.now - self._began:6.3f} {line}")
@@ -137,6 +154,14 @@ class World:
             game.client.end()
         for each in self.present()[self.random.randrange(3) :]:
             each.client.report_result(b"a draw")
+        for fault in (self.fill_disk, self.cut_power):
+            if fault in self._odds and self.random.random() < 0.5:
+                self._soon(partial(self._strike, fault, game), longest_s=0.5)
+
+    def _strike(self, fault: Callable[[Game], None], game: Game) -> None:
+        if not self._healed:
+            self.tell(fault.__name__)
+            fault(game)
 
     # What happens to the relay
 
@@ -152,19 +177,30 @@ class World:
     def stall(self, _: Game) -> None:
         self.net.relay.stall(self.random.uniform(0, 2))
 
-    def wreck(self, _: Game) -> None:
-        """A power cut or a full disk, after which a match may be lost but must never fork."""
-        self.wrecked = True
+    def reboot(self, game: Game) -> None:
+        """In good order. Sometimes the power then fails, as the rooms go on past their seals."""
         relay = self.net.relay
-        if self.random.random() < 0.5:
-            relay.disk.free_bytes = self.random.randint(0, 400)
-            self._soon(lambda: setattr(relay.disk, "free_bytes", math.inf))
-        else:
+        if relay.core and relay.disk.bytes_until_crash == math.inf:
+            relay.stop()
             relay.lose_power()
-            self._soon(relay.start, longest_s=1)
+            relay.start()
+            if self.cut_power in self._odds and self.random.random() < 0.5:
+                self._soon(partial(self._strike, self.cut_power, game))
+
+    def fill_disk(self, _: Game) -> None:
+        disk, now, seconds = self.net.relay.disk, self.net.now, self.random.uniform(0, 5)
+        disk.free_bytes = self.random.randint(0, 400)
+        self.disk_full.append((now, now + seconds))
+        self.net.call_later(seconds, lambda: setattr(disk, "free_bytes", math.inf))
+
+    def cut_power(self, _: Game) -> None:
+        self.lost_power = True
+        self.net.relay.lose_power()
+        self._soon(self.net.relay.start, longest_s=1)
 
     def heal(self) -> None:
         self.tell("healed")
+        self._healed = True
         relay = self.net.relay
         relay.disk.bytes_until_crash = relay.disk.free_bytes = math.inf
         relay.start()

@@ -61,6 +61,7 @@ class HostedRoom:
         self._beat_at = self._count_at = now
         self._occupied_at = 0.0
         self._ended_at: float | None = None
+        self._may_send = True
 
     def note(self, event: str, **fields: object) -> None:
         """Writes a log line about this room."""
@@ -107,7 +108,7 @@ class HostedRoom:
 
     def deadline(self) -> float:
         schedule, record_at, beat_at = self.room.schedule, self.room.deadline, self._broadcast.resend_at
-        if beat_at is None:
+        if beat_at is None or not self._may_send:
             # Ticks that come often enough carry the beats.
             if schedule and schedule.period < BEAT_S and record_at is not None:
                 return record_at
@@ -134,9 +135,11 @@ class HostedRoom:
             self._update_statistics()
             room.tidy()
         ticked = due is not None
-        self._broadcast.send_to_players(now, ticked=ticked, heartbeat=counted or (beat and not ticked))
-        if self.membership.spectators or self.options.spectator_delay_s:
-            self._broadcast.send_to_spectators(now, heartbeat=beat)
+        self._may_send = self._context.store.may_send(self.match_id, bool(state.ended))
+        if self._may_send:
+            self._broadcast.send_to_players(now, ticked=ticked, heartbeat=counted or (beat and not ticked))
+            if self.membership.spectators or self.options.spectator_delay_s:
+                self._broadcast.send_to_spectators(now, heartbeat=beat)
         if state.ended and self._ended_at is None and not room.log.waiting:
             self._ended_at = room.clock
             self.publish_result()
@@ -182,17 +185,14 @@ class HostedRoom:
         """For good: the next process will not recover the room."""
         for member in list(self.membership.members):
             self.membership.retire(member, ErrorCode.ROOM_CLOSED)
-        self.room.log.journal.close()
         self._context.store.release(self.match_id)
 
     def suspend(self) -> None:
         """Saves the room for the next process, and tells its clients to resume."""
-        journal = self.room.log.journal
         try:
             self.room.flush()
             self.save_members()
-            journal.seal()
+            self.room.log.journal.seal()
         finally:
-            journal.close()
             for peer in self.membership.peers:
                 self.membership.disconnect(peer, ErrorCode.UNAVAILABLE)

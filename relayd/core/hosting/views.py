@@ -6,9 +6,10 @@ from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.hosting.peer import Peer
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.statistics import ConnectionView, RoomView, SeatView, Statistics
+from relayd.core.storage.store import Store
 
 
-def statistics_of(rooms: Rooms, unsaved_files: int, directory_trouble: str) -> Statistics:
+def statistics_of(rooms: Rooms, store: Store, directory_trouble: str) -> Statistics:
     every = rooms.by_match.values()
     return Statistics(
         rooms=Counter(hosted.state.phase for hosted in every),
@@ -16,8 +17,9 @@ def statistics_of(rooms: Rooms, unsaved_files: int, directory_trouble: str) -> S
         spectators=sum(len(hosted.membership.spectators) for hosted in every),
         player_ticks=rooms.player_ticks(),
         remembered_members=len(rooms.members.by_id),
-        unrecoverable_rooms=sum(hosted.room.log.journal.broken for hosted in rooms.live()),
-        unsaved_files=unsaved_files,
+        unrecoverable_rooms=sum(hosted.room.log.journal.behind for hosted in rooms.live()),
+        unsaved_files=store.unsaved_files,
+        unsaved_results=store.unsaved_results,
         draining=rooms.draining,
         directory_trouble=directory_trouble,
     )
@@ -39,7 +41,7 @@ def view_of(hosted: HostedRoom) -> RoomView:
         ),
         spectators=len(hosted.membership.spectators),
         desyncs=len(state.desyncs),
-        recoverable=not hosted.room.log.journal.broken,
+        recoverable=not hosted.room.log.journal.behind,
         stats=hosted.room.inputs.stats(),
     )
 

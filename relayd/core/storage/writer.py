@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 
-from relayd.core.storage.disk import File
+from relayd.core.storage.backlog import BackloggedFile
 from relayd_protocol.checkpoint import encode_checkpoint
 from relayd_protocol.codes import EntryKind
 from relayd_protocol.entries import FIRST_ENTRY, encode_entry, find_checkpoint
@@ -20,25 +20,24 @@ _CACHED_SEGMENTS = 4
 
 
 class JournalWriter:
-    def __init__(self, file: File, on_failure: Callable[[OSError], None]) -> None:
-        self.broken = False
+    def __init__(self, file: BackloggedFile, on_behind: Callable[[OSError], None]) -> None:
+        """`on_behind` hears when the disk begins to refuse entries, before the first of them can be sent."""
         self._file = file
         self._reader = JournalReader(file)
-        self._on_failure = on_failure
+        self._on_behind = on_behind
         self._segments: dict[int, list[bytes]] = {}
 
-    def append(self, kind: int, body: bytes = b"") -> None:
-        """A failed write ends the journal, not the match."""
-        if self.broken:
-            return
-        try:
-            self._file.append(encode_entry(kind, body))
-        except OSError as error:
-            self._fail(error)
+    @property
+    def behind(self) -> bool:
+        """Whether the disk lacks entries, so that the room could not be recovered from it."""
+        return self._file.error is not None
 
-    def _fail(self, error: OSError) -> None:
-        self.broken = True
-        self._on_failure(error)
+    def append(self, kind: int, body: bytes = b"") -> None:
+        file = self._file
+        error_before = file.error
+        file.append(encode_entry(kind, body))
+        if file.error and not error_before:
+            self._on_behind(file.error)
 
     def checkpoint(self, state: RoomState, stats: Stats) -> None:
         self.append(EntryKind.CHECKPOINT, encode_checkpoint(self._reader.marker, state, stats))
@@ -79,12 +78,3 @@ class JournalWriter:
     def seal(self) -> None:
         """Vouches that nothing was sent beyond this point, so the journal may be trusted after a reboot."""
         self.append(EntryKind.SHUTDOWN)
-
-    def sync(self) -> None:
-        try:
-            self._file.sync()
-        except OSError as error:
-            self._fail(error)
-
-    def close(self) -> None:
-        self._file.close()

@@ -33,8 +33,8 @@ COUNTERS = {
     "matches": Series("Rooms that ended.", "reason", ["reported", "fault"]),
     "desyncs": Series("Disagreements between players' state hashes."),
     "stalls": Series("Times that a room's clock was moved on because the process had stood still."),
-    "recoveries": Series("Rooms found at start-up.", "outcome", ["recovered", "history_lost"]),
-    "journal_failures": Series("Journals that could not be opened or written."),
+    "recoveries": Series("Rooms found at start-up.", "outcome", ["recovered", "history_lost", "unreadable"]),
+    "journal_failures": Series("Times that a journal could not be opened, or fell behind its match."),
     "pruned_files": Series("Finished journals and results deleted for their age or total size."),
     "result_posts": Series("Attempts to post a result.", "outcome", ["accepted", "failed"]),
     "directory_calls": Series("Calls to the directory.", "outcome", ["ok", "failed"]),
@@ -48,7 +48,9 @@ GAUGES = {
     "rooms": Series("Rooms. An ended one stays until its members have heard.", "phase", list(Phase)),
     "player_ticks": Series("Player-ticks a second promised to the live rooms."),
     "max_player_ticks": Series("The admission budget."),
-    "unrecoverable_rooms": Series("Live rooms whose journal has failed, and which a restart would end."),
+    "unrecoverable_rooms": Series(
+        "Live rooms whose journal on disk is behind, and which a restart would end."
+    ),
     "result_backlog": Series("Results that the backend has yet to accept."),
     "directory_up": Series("0 while the directory is down, slow or refilling."),
     "problems": Series("1 for each reason why the node is not ready.", "problem", PROBLEMS),

@@ -3,55 +3,18 @@
 import errno
 import fcntl
 import os
-import queue
-import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from relayd.core.storage.disk import FOLDERS
+from relayd.core.storage.disk import FOLDERS, Sync
+from relayd.daemon.state.syncer import Syncer, sync_path
 
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
-_LAST_SYNC_HELPERS = 15
 
 
 class StateDirectoryBusy(Exception):
     pass
-
-
-class _Syncer:
-    """Syncs files and their folders on a thread. It queues names, so a slow disk uses up no descriptors."""
-
-    def __init__(self) -> None:
-        self._queue: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
-        self._queued: set[Path] = set()
-        self._thread = threading.Thread(target=self._run, name="fsync", daemon=True)
-        self._thread.start()
-
-    def add(self, file: Path) -> None:
-        for path in (file, file.parent):
-            if path not in self._queued:
-                self._queued.add(path)
-                self._queue.put(path)
-
-    def finish(self) -> None:
-        """Syncs from many threads at once, which lets the file system commit the files together."""
-        helpers = [threading.Thread(target=self._run) for _ in range(_LAST_SYNC_HELPERS)]
-        for thread in helpers:
-            thread.start()
-        for _ in range(len(helpers) + 1):
-            self._queue.put(None)
-        for thread in (*helpers, self._thread):
-            thread.join()
-
-    def _run(self) -> None:
-        while path := self._queue.get():
-            self._queued.discard(path)
-            with suppress(OSError):
-                fd = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(fd)
-                finally:
-                    os.close(fd)
 
 
 def _private(path: str | Path, flags: int) -> int:
@@ -59,7 +22,7 @@ def _private(path: str | Path, flags: int) -> int:
 
 
 class DiskFile:
-    def __init__(self, path: Path, syncer: _Syncer) -> None:
+    def __init__(self, path: Path, syncer: Syncer) -> None:
         self._fd = _private(path, os.O_RDWR | os.O_CREAT | os.O_APPEND)
         self._path = path
         self._syncer = syncer
@@ -71,15 +34,12 @@ class DiskFile:
     def read(self, offset: int, size: int) -> bytes:
         return os.pread(self._fd, size, offset)
 
-    def append(self, data: bytes) -> None:
+    def append(self, data: bytes | bytearray) -> None:
         if os.write(self._fd, data) < len(data):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def truncate(self, size: int) -> None:
         os.ftruncate(self._fd, size)
-
-    def sync(self) -> None:
-        os.fsync(self._fd)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -99,16 +59,21 @@ class StateDirectory:
         except BlockingIOError:
             os.close(self._lock)
             raise StateDirectoryBusy(f"another relay holds the lock {root / 'lock'}") from None
-        for folder in FOLDERS:
+        for folder, own in FOLDERS.items():
             (root / folder).mkdir(mode=0o700, exist_ok=True)
             for leftover in (root / folder).glob("*.tmp"):
-                leftover.unlink()
-        self._syncer = _Syncer()
+                if own.fullmatch(leftover.stem):
+                    leftover.unlink()
+        self._syncer = Syncer()
+        self.sync("lock")  # and with it the names of the folders
 
     def close(self) -> None:
         """Waits until every closed file and every name is safe from a power cut. Then lets go of the lock."""
-        self._syncer.finish()
+        self._syncer.close()
         os.close(self._lock)
+
+    def predates_boot(self, name: str) -> bool:
+        return (self.root / name).stat().st_mtime < time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
     def open(self, name: str) -> DiskFile:
         return DiskFile(self.root / name, self._syncer)
@@ -130,10 +95,23 @@ class StateDirectory:
         return (self.root / name).exists()
 
     def names(self, folder: str) -> list[str]:
-        return os.listdir(self.root / folder)
+        return list(filter(FOLDERS[folder].fullmatch, os.listdir(self.root / folder)))
 
     def rename(self, old: str, new: str) -> None:
-        self._syncer.add((self.root / old).replace(self.root / new))
+        (self.root / old).replace(self.root / new)
+        self.sync(new)
 
     def remove(self, name: str) -> None:
-        (self.root / name).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            (self.root / name).unlink()
+            self.sync(name)
+
+    def sync(self, *names: str) -> Sync:
+        return self._syncer.add(*(self.root / name for name in names))
+
+    def sync_folder(self, folder: str) -> None:
+        if error := sync_path(self.root / folder):
+            raise error
+
+    def finish_syncs(self) -> None:
+        self._syncer.finish()

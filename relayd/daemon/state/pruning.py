@@ -1,6 +1,7 @@
 """Removes what finished matches left in the state directory, by age and by total size."""
 
 import os
+import re
 import sys
 import time
 from contextlib import suppress
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 _PRUNED = {"journals": ".rlog", "damaged": ".rlog", "results": ".json"}
+_MATCH_ID = re.compile("[0-9a-f]{32}")
 _OPENING_S = 60
 """A journal this new, with neither keys nor a result, belongs to a room that is just being opened."""
 
@@ -37,17 +39,17 @@ def prune(state_dir: Path, *, max_age_s: float, max_bytes: int, now: float) -> P
 
 def _finished(state_dir: Path, now: float) -> list[tuple[float, int, str]]:
     """When each file was last written, its size and its path."""
-    live, concluded = (
-        {name.partition(".")[0] for name in os.listdir(state_dir / folder)} for folder in ("live", "results")
-    )
+    # Any suffix keeps a match's files, since a newer relayd may have left one that this one does not know.
+    live = {name.partition(".")[0] for name in os.listdir(state_dir / "live")}
+    results = set(os.listdir(state_dir / "results"))
     found = []
     for folder, suffix in _PRUNED.items():
         for name in os.listdir(state_dir / folder):
             match_id, path = name.removesuffix(suffix), os.path.join(state_dir, folder, name)
-            if match_id != name and match_id not in live:
+            if match_id != name and _MATCH_ID.fullmatch(match_id) and match_id not in live:
                 with suppress(FileNotFoundError):
                     status = os.stat(path)
-                    if match_id in concluded or now - status.st_mtime > _OPENING_S:
+                    if f"{match_id}.json" in results or now - status.st_mtime > _OPENING_S:
                         found.append((status.st_mtime, status.st_size, path))
     return found
 

@@ -1,0 +1,46 @@
+"""A keys file: a live room's resume keys. Its name says when the room's journal may be trusted."""
+
+import json
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+VERSION = 1
+
+
+class Trust(StrEnum):
+    """The suffix of the name, least trust first. A rename needs no space, and one sync covers a folder's."""
+
+    NEVER = "lost"
+    """The journal is behind what was sent."""
+    THIS_BOOT = "resumed"
+    """The room has gone on past a seal, and a power cut could leave that seal as the journal's last entry."""
+    THIS_BOOT_OR_SEALED = "keys"
+
+    def name_for(self, match_id: str) -> str:
+        return f"live/{match_id}.{self}"
+
+
+class Keys(NamedTuple):
+    boot_id: str
+    members: list[dict[str, Any]]
+    first_record: str
+    """In hex. With it, even a match whose journal is wholly lost can be given a result."""
+
+
+def encode_keys(keys: Keys) -> bytes:
+    return json.dumps({"version": VERSION} | keys._asdict()).encode()
+
+
+def decode_keys(data: bytes) -> Keys:
+    """Raises ValueError, whose words never quote the file."""
+    match json.loads(data.decode(errors="replace")):
+        case {"version": int(version)} if version > VERSION:
+            raise ValueError(f"the file has the newer version {version}; this relayd reads {VERSION}")
+        case {
+            "version": int(),
+            "boot_id": str(boot_id),
+            "members": list(members),
+            "first_record": str(first),
+        }:
+            return Keys(boot_id, members, first)
+    raise ValueError("the file does not have the fields of a keys file")

@@ -1,0 +1,57 @@
+"""Syncs files and their folders in the background. It queues paths, so a slow disk uses up no descriptors."""
+
+import errno
+import os
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from relayd.core.storage.disk import Sync
+
+_AT_ONCE = 16
+"""Syncs that overlap let the file system commit their files together."""
+
+
+def sync_path(path: Path) -> OSError | None:
+    """Returns what went wrong. A file that is gone needs no sync, and some file systems sync no folders."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(fd)
+        finally:
+            os.close(fd)
+    except OSError as error:
+        return None if error.errno in (errno.ENOENT, errno.EINVAL) else error
+    return None
+
+
+class Syncer:
+    """Works in rounds. Each takes all that was asked during the last, and syncs every path in it once."""
+
+    def __init__(self) -> None:
+        self._queue: queue.Queue[tuple[tuple[Path, ...], Sync] | None] = queue.Queue()
+        threading.Thread(target=self._run, name="fsync", daemon=True).start()
+
+    def add(self, *files: Path) -> Sync:
+        self._queue.put((files, sync := Sync()))
+        return sync
+
+    def finish(self) -> None:
+        self._queue.join()
+
+    def close(self) -> None:
+        self.finish()
+        self._queue.put(None)
+
+    def _run(self) -> None:
+        with ThreadPoolExecutor(_AT_ONCE, "fsync") as pool:
+            while first := self._queue.get():
+                asked = filter(None, [first, *(self._queue.get() for _ in range(self._queue.qsize()))])
+                requests = [({*files, *(file.parent for file in files)}, sync) for files, sync in asked]
+                paths = list({path for paths, _ in requests for path in paths})
+                errors = dict(zip(paths, pool.map(sync_path, paths), strict=True))
+                for own, sync in requests:
+                    sync.error = next(filter(None, map(errors.get, own)), None)
+                    sync.done = True
+                    self._queue.task_done()
