@@ -1,14 +1,21 @@
 import base64
 import hmac
 import json
+import os
+import resource
+import ssl
+import subprocess
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
+import trio
 
+from relayd.daemon.backend.client import describe, open_client, trusted_certificates
 from tests.service.support import Players, logged, metric, request, wait_for
-from tests.support import SECRET
+from tests.support import SECRET, need
 
 
 class Backend(ThreadingHTTPServer):
@@ -19,6 +26,9 @@ class Backend(ThreadingHTTPServer):
         self.server_bind()
         self.url = f"http://user:hunter2@127.0.0.1:{self.server_port}/results?key=hunter2"
         self.status, self.posts, self.done = 204, [], threading.Event()
+        self.thread = None
+        self.status_of = {}
+        """By match id, in place of `status`."""
 
     def come_up(self):
         self.server_activate()
@@ -36,7 +46,8 @@ class Backend(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        status = self.server.status
+        self.server.target = self.path
+        status = self.server.status_of.get(self.headers["webhook-id"], self.server.status)
         self.server.posts.append((status, self.headers, self.rfile.read(int(self.headers["content-length"]))))
         if status:
             self.send_response(status)
@@ -53,7 +64,8 @@ def backend():
     with Backend() as server:
         yield server
         server.done.set()
-        server.thread.join()
+        if server.thread:
+            server.thread.join()
 
 
 def signed_by(secret, headers, body):
@@ -129,3 +141,126 @@ def test_a_drain_waits_for_the_outbox(start_relay, backend):
 def test_a_missing_certificate_file_stops_the_start(start_relay, tmp_path):
     with pytest.raises(RuntimeError, match=r"Error: results_url .* SSL_CERT_FILE"):
         start_relay("--results-url", "https://127.0.0.1:1", env={"SSL_CERT_FILE": str(tmp_path / "absent")})
+
+
+def leave_in_outbox(tmp_path, names):
+    (outbox := tmp_path / "relay/state/outbox").mkdir(parents=True)
+    for name in names:
+        (outbox / name).write_text("{}")
+    return outbox
+
+
+@pytest.mark.parametrize("status", [400, None], ids=["rejected", "never answered"])
+def test_results_that_always_fail_delay_no_other(start_relay, backend, tmp_path, status):
+    backend.status_of = {f"{number:032x}": status for number in range(2000)}
+    leave_in_outbox(tmp_path, (f"{match_id}.json" for match_id in backend.status_of))
+    backend.come_up()
+    relay = start_relay("--results-url", backend.url)
+    wait_for(lambda: len(backend.posts) >= 4)
+    match_id = abort_a_room(relay)
+    wait_for(lambda: match_id in backend.heard(204))
+    assert len(backend.heard(status)) <= (1000 if status else 4)
+
+
+def test_a_file_of_another_program_is_not_posted_and_holds_up_no_drain(start_relay, backend, tmp_path):
+    strays = {f"._{'a' * 32}.json", "index.json", "upload.tmp"}
+    outbox = leave_in_outbox(tmp_path, {*strays, f"{'a' * 32}.json"})
+    backend.come_up()
+    relay = start_relay("--results-url", backend.url)
+    request(relay, "POST", "/v1/drain")
+    assert relay.process.wait(60) == 0
+    assert (backend.heard(204), set(os.listdir(outbox))) == ({"a" * 32}, strays)
+
+
+def test_on_a_full_disk_the_backend_gets_the_true_result_and_the_drain_waits(start_relay, backend):
+    backend.come_up()
+    relay = start_relay("--results-url", backend.url)
+    players = Players(relay.address, offline_after_s=2).play()
+    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    request(relay, "POST", "/v1/drain")
+    result = players.play().end()
+
+    assert json.loads(wait_for(lambda: backend.posts)[0][2])["reason"] == "leader"
+    wait_for(lambda: metric(relay, "result_backlog") == 0)
+    wait_for(lambda: metric(relay, "connections", role="player") == 0)
+    with pytest.raises(subprocess.TimeoutExpired):
+        relay.process.wait(3)
+
+    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert relay.process.wait(60) == 0
+    assert json.loads((relay.state_dir / f"results/{result.match_id}.json").read_text())["reason"] == "leader"
+    assert len(backend.posts) == 1
+
+
+@pytest.fixture
+def no_proxies(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize(
+    ("env", "through_proxy"),
+    [
+        ({"NO_PROXY": "localhost,fd00::/8,[::1]:80"}, False),
+        ({"HTTPS_PROXY": "://[", "FTP_PROXY": "?"}, False),
+        ({"HTTP_PROXY": "PROXY", "NO_PROXY": "fd00::/8"}, True),
+        ({"ALL_PROXY": "http://PROXY"}, True),
+        ({"HTTP_PROXY": "PROXY", "NO_PROXY": "fd00::/8, 127.0.0.1"}, False),
+        ({"HTTP_PROXY": "PROXY", "NO_PROXY": "http://127.0.0.1"}, False),
+        ({"ALL_PROXY": "gopher://[", "NO_PROXY": "localhost,*"}, False),
+    ],
+)
+def test_only_the_proxy_variable_that_applies_is_used(backend, no_proxies, monkeypatch, env, through_proxy):
+    backend.come_up()
+    for name, value in env.items():
+        monkeypatch.setenv(name, value.replace("PROXY", f"127.0.0.1:{backend.server_port}"))
+    trio.run(post_once, backend.url)
+    assert backend.target.startswith("http://") == through_proxy
+
+
+async def post_once(url):
+    async with open_client(url, trusted_certificates()) as client:
+        (await client.post(url, content=b"{}")).raise_for_status()
+
+
+def test_a_proxy_that_cannot_be_used_fails_the_posts_and_is_not_bypassed(start_relay, backend, no_proxies):
+    backend.come_up()
+    env = {"HTTP_PROXY": "gopher://user:hunter2@127.0.0.1"}
+    relay = start_relay("--results-url", backend.url, "--log-format", "json", env=env)
+    abort_a_room(relay)
+    assert "HTTP_PROXY cannot be used" in wait_for(lambda: logged(relay, "result_failed"))[0]["cause"]
+    assert not backend.posts and "hunter2" not in relay.log_file.read_text()
+
+
+def test_the_systems_certificate_store_is_trusted(backend, no_proxies, monkeypatch, tmp_path):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    make = [
+        "req",
+        "-x509",
+        "-newkey",
+        "ed25519",
+        "-nodes",
+        "-subj",
+        "/CN=backend",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+    ]
+    subprocess.run(
+        [need("openssl"), *make, "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    server = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    server.load_cert_chain(certificate, key)
+    backend.socket = server.wrap_socket(backend.socket, server_side=True)
+    backend.come_up()
+    url = backend.url.replace("http:", "https:")
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    with pytest.raises(httpx.ConnectError) as refused:
+        trio.run(post_once, url)
+    assert "CERTIFICATE_VERIFY_FAILED" in describe(refused.value)
+
+    # This is the call by which OpenSSL reads the system's store.
+    monkeypatch.setattr(
+        ssl.SSLContext, "set_default_verify_paths", lambda context: context.load_verify_locations(certificate)
+    )
+    trio.run(post_once, url)
+    assert len(backend.posts) == 1

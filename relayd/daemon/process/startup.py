@@ -28,10 +28,8 @@ def results_task(configuration: Configuration) -> NodeTask | None:
 
     try:
         return Courier(url).run
-    except Exception as error:
-        # The error's own words may quote a proxy's password.
-        cause = f"SSL_CERT_FILE or a proxy variable cannot be used ({type(error).__name__})"
-        raise configuration.error("results_url", cause) from None
+    except OSError as error:
+        raise configuration.error("results_url", f"SSL_CERT_FILE cannot be used: {error.strerror}") from None
 
 
 def open_node(configuration: Configuration, logger: Logger, notifier: Notifier) -> tuple[Node, socket.socket]:
