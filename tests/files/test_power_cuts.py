@@ -174,3 +174,34 @@ def test_a_restart_does_not_post_a_delivered_result_again():
     net.relay.start()
     net.run(1)
     assert not net.relay.disk.names("outbox")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_result_that_a_killed_process_wrote_is_synced_by_the_next(seed):
+    net, clients, _ = running(seed)
+    net.relay.disk.sync_s = 2
+    finish(net, clients)
+    net.relay.kill()
+    net.relay.start()
+    net.run_until(lambda: not net.relay.disk.names("live"), 60)
+    cut_power(net)
+    assert stored_result(net, clients[0])["reason"] == "leader"
+
+
+@pytest.mark.parametrize("journal_survives", [False, True])
+def test_a_torn_result_whose_keys_are_gone_is_not_left_to_be_posted(journal_survives):
+    net, clients, _ = running()
+    finish(net, clients)
+    disk, match_id = net.relay.disk, clients[0].match.id
+    net.run_until(lambda: not disk.names("live"))
+    net.relay.stop()
+    net.relay.lose_power()
+    for folder in ("outbox", "results"):
+        disk.files[f"{folder}/{match_id}.json"].truncate(5)
+    if not journal_survives:
+        disk.remove(f"journals/{match_id}.rlog")
+    net.relay.start()
+    if journal_survives:
+        assert stored_result(net, clients[0])["reason"] == "leader"
+    else:
+        assert not disk.names("outbox")

@@ -6,6 +6,9 @@ from relayd.core.datapath.python import Connection
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.seats import Seats
+from relayd.core.storage.backlog import BackloggedFile
+from relayd.core.storage.disk import Sync
+from relayd.testing.disk import MemoryDisk
 from tools.chaos.trial import run_trial
 from tools.chaos.world import World
 
@@ -34,3 +37,18 @@ def test_a_planted_bug_is_found(monkeypatch, owner, name, bug):
     with pytest.raises((AssertionError, TimeoutError)):
         for seed in range(100):
             run_trial(World(seed, crashes=False))
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "bug"),
+    [
+        (BackloggedFile, "retry", BackloggedFile.abandon),
+        (MemoryDisk, "sync", lambda *_: Sync(done=True)),
+    ],
+    ids=["a journal is given up", "nothing is synced"],
+)
+def test_a_planted_bug_in_storage_is_found(monkeypatch, owner, name, bug):
+    monkeypatch.setattr(owner, name, bug)
+    with pytest.raises((AssertionError, TimeoutError, ValueError)):
+        for seed in range(100):
+            run_trial(World(seed, crashes=True))

@@ -162,7 +162,8 @@ class MatchFiles:
             self._result_sync = None
             self.unsaved |= self._result
         if self._result and not self._result_sync and all(map(self._save, self._result)):
-            self._result_sync = self._disk.sync(*map(self._name, ("journals", *self._result)))
+            # Also what an earlier process wrote, and did not live to sync.
+            self._result_sync = self._disk.sync(*map(self._name, ("journals", "outbox", "results")))
 
     # Steps
 

@@ -76,6 +76,18 @@ def load_whole(disk: Disk, name: str) -> bytes | None:
     return content
 
 
+def is_torn(disk: Disk, name: str) -> bool:
+    """Whether a power cut has cut the JSON file short."""
+    try:
+        if disk.predates_boot(name):
+            json.loads(disk.load(name))
+    except ValueError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
 @contextmanager
 def reading(name: str) -> Iterator[None]:
     """Blames the file for what goes wrong."""
@@ -88,13 +100,9 @@ def reading(name: str) -> Iterator[None]:
 
 
 def _read_keys(disk: Disk, name: str) -> Keys:
-    try:
-        return decode_keys(disk.load(name))
-    except json.JSONDecodeError:
-        if not disk.predates_boot(name):
-            raise
-    # A power cut tore it, so no start will ever read more, and the match is owed its result.
-    return Keys("", [], "")
+    if not disk.exists(name) or is_torn(disk, name):
+        return Keys("", [], "")  # no start will ever read more, and the match is owed its result
+    return decode_keys(disk.load(name))
 
 
 def _check_version(file: File) -> None:

@@ -15,7 +15,7 @@ from relayd.core.monitor import Monitor
 from relayd.core.storage.disk import Disk
 from relayd.core.storage.keys import Trust
 from relayd.core.storage.match import MatchFiles
-from relayd.core.storage.saved import SavedMatch, read_match, reading
+from relayd.core.storage.saved import SavedMatch, is_torn, read_match, reading
 from relayd.core.storage.spent import SpentTickets
 from relayd.core.storage.writer import JournalWriter
 from relayd_protocol.entries import encode_header
@@ -124,7 +124,9 @@ class Store:
 
     def left_behind(self) -> list[str]:
         """The ids of the matches that the last process did not finish."""
-        return sorted({name.partition(".")[0] for name in self._disk.names("live")})
+        # A power cut can keep the name of a result, and lose both its bytes and the keys of a new room.
+        torn = (name for name in self._disk.names("outbox") if is_torn(self._disk, f"outbox/{name}"))
+        return sorted({name.partition(".")[0] for name in (*self._disk.names("live"), *torn)})
 
     def read(self, match_id: str) -> SavedMatch:
         return read_match(self._disk, match_id)
@@ -143,6 +145,9 @@ class Store:
         self._add(match_id, saved.trust)
         if saved.state.result:
             self.publish(saved.state.result)
+        elif is_torn(self._disk, outbox := f"outbox/{match_id}.json"):
+            with suppress(OSError):
+                self._disk.remove(outbox)  # no backend would ever take it
         if saved.damage:
             self._monitor.log("error", "journal_damaged", match=match_id, cause=saved.damage)
             with suppress(OSError):
