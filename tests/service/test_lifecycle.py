@@ -145,11 +145,11 @@ def test_secrets_rotate_with_no_player_dropped(start_relay, tmp_path):
 def test_old_journals_are_pruned(start_relay, tmp_path):
     journals = tmp_path / "relay/state/journals"
     journals.mkdir(parents=True)
-    for name, age_days in (("old", 3), ("new", 1)):
+    for name, age_days in (("0" * 32, 3), ("1" * 32, 1)):
         (path := journals / f"{name}.rlog").touch()
         os.utime(path, (0, path.stat().st_mtime - age_days * 86400))
 
     relay = start_relay("--journal-max-age-days", 2)
 
     wait_for(lambda: metric(relay, "pruned_files_total") == 1)
-    assert os.listdir(journals) == ["new.rlog"]
+    assert os.listdir(journals) == [f"{'1' * 32}.rlog"]
