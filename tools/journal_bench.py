@@ -19,6 +19,7 @@ from relayd import Client, Input, Journal
 from relayd.core.hosting.members import Member
 from relayd.core.monitor import Monitor
 from relayd.core.room.log import RoomLog
+from relayd.core.storage.keys import Signed
 from relayd.core.storage.store import Store
 from relayd.core.storage.writer import CHECKPOINT_EVERY
 from relayd.daemon.state.disk import StateDirectory
@@ -93,7 +94,7 @@ def write_match(store: Store, ticks: int, random: Random) -> str:
         Member(member, key, member, match_id, Role.PLAYER, player, state.seats[player].number)
         for player, (member, key) in secrets.items()
     ]
-    store.save_members(match_id, [member.to_json() for member in members])
+    store.save_members(match_id, [member.to_json() for member in members], Signed.BOTH)
     return match_id
 
 

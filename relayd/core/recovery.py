@@ -2,7 +2,7 @@
 
 from relayd.core.context import Context
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import Member, Signed
+from relayd.core.hosting.members import Member
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.join.admission import seat_refusal
 from relayd.core.room.log import RoomLog
@@ -35,7 +35,7 @@ def _recover(saved: SavedMatch, rooms: Rooms, context: Context, now: float) -> N
         raise Unreadable(saved.trust.name_for(saved.match_id), "a member cannot be read") from None
     if saved.tail:
         log = RoomLog(saved.state, context.store.resume(saved, saved.tail))
-        _restore(rooms.host(log, saved.tail.stats, Signed.ID | Signed.OPTIONS, now), members, context)
+        _restore(rooms.host(log, saved.tail.stats, saved.keys.signed, now), members, context)
     else:
         _end_lost(saved, context)
         for member in members:  # they are kept to be told

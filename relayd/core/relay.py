@@ -14,7 +14,7 @@ from relayd.core.hosting.rooms import Rooms
 from relayd.core.hosting.views import statistics_of, view_of
 from relayd.core.join.exchanges import Exchanges, ask
 from relayd.core.join.joins import Joins
-from relayd.core.join.listing import Listing
+from relayd.core.join.listing import ListRequests
 from relayd.core.join.placement import Placement
 from relayd.core.join.registration import Registration
 from relayd.core.monitor import Monitor
@@ -60,7 +60,7 @@ class Relay:
         self._exchanges = Exchanges(registration, monitor, fleet, now)
         self._placement = Placement(context, self._rooms, registration, self._clock)
         self._joins = Joins(context, self._rooms, self._gate, registration, self._placement, self._clock)
-        self._listing = Listing(context, self._gate)
+        self._list_requests = ListRequests(context, self._gate)
         self._now = self._upkept_at = self._chores_at = self._tidy_at = now
         recover(self._rooms, context, now)
 
@@ -116,7 +116,7 @@ class Relay:
         self._gate.expire(now)
         self._rooms.members.expire(now)
         self._context.store.tidy(now, self._context.wall_clock())
-        self._listing.expire(now)
+        self._list_requests.expire(now)
 
     def _do_chores(self, now: float) -> None:
         """Handshakes and repairs, in doses too small to make a tick late."""
@@ -126,7 +126,7 @@ class Relay:
             if isinstance(request, Applicant):
                 self._exchanges.start(self._joins.answer(request), now)
             elif request:
-                self._exchanges.start(self._listing.answer(request, now), now)
+                self._exchanges.start(self._list_requests.answer(request, now), now)
         self._exchanges.work(now, _HANDSHAKES_PER_CHORE)
         self._rooms.repairs.work(now)
 

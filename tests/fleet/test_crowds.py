@@ -128,3 +128,36 @@ def test_the_list_of_rooms_has_a_budget_for_each_address_and_in_all(fleet, asker
     assert ask_for_the_list(fleet, endpoints, 2) == pytest.approx(2 * per_s, abs=5)
     assert fleet.join(fleet.nodes[0], room="duel", player=1).state == "lobby"
     assert [room.id for room in list_rooms(ADDRESS, transport=fleet.endpoint(fleet.nodes[0]))] == ["duel"]
+
+
+def test_a_player_who_missed_the_end_gets_a_new_room_for_a_ticket_with_other_options(secured):
+    node = secured.nodes[0]
+    winner, crashed = (secured.join(node, ticket=secured.ticket(n, room="duel")) for n in (1, 2))
+    end_without(secured, crashed, winner)
+    assert (
+        secured.join(node, ticket=secured.ticket(2, room="duel", options={"tick_rate": 5})).state == "lobby"
+    )
+
+
+def test_the_end_is_still_there_after_a_restart(secured):
+    node = secured.nodes[0]
+    winner, crashed = (secured.join(node, ticket=secured.ticket(n, room="duel")) for n in (1, 2))
+    end_without(secured, crashed, winner)
+    node.kill()
+    secured.directory.empty()
+    node.start()
+    secured.run(5)
+    returned = secured.join(secured.nodes[1], ticket=secured.ticket(2, room="duel"))
+    secured.run_until(lambda: returned.result == winner.result, 2)
+
+
+def test_a_ticket_whose_search_was_answered_too_late_is_given_back(secured):
+    a, b, _ = secured.nodes
+    secured.directory.on_question = lambda _: a.stall(2.5)
+    ticket = secured.ticket(1, room="duel")
+    assert secured.join(a, ticket=ticket).error.code == "UNAVAILABLE"
+    secured.directory.on_question = lambda _: None
+    secured.run(2)
+    a.kill()
+    secured.run(7)
+    assert secured.join(b, ticket=ticket).state == "lobby"

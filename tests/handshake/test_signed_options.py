@@ -14,7 +14,7 @@ def ranked(net, player, **arguments):
     return join(net, ticket=net.ticket(player, room="ranked-7", options=RANKED), **arguments)
 
 
-@pytest.mark.parametrize("restart", [False])
+@pytest.mark.parametrize("restart", [False, True])
 @pytest.mark.parametrize("squatter", [8, 66])
 @pytest.mark.parametrize("claims", [{}, {"options": {"min_players": 1}}])
 def test_a_squatter_gives_way_to_the_players_whose_seats_are_reserved(secured, claims, squatter, restart):
@@ -36,6 +36,18 @@ def test_signed_options_that_the_room_does_not_have_are_named_in_the_refusal(sec
     error = join(secured, ticket=ticket).error
     assert (error.code, host.state) == ("ROOM_EXISTS", "lobby")
     assert error.message.endswith("differs from the ticket in tick_rate, late_join")
+
+
+def test_a_ticket_for_the_room_gets_the_defaults_that_a_ticket_for_no_room_has_changed(secured):
+    join(secured, ticket=secured.ticket(66, options={"tick_rate": 20, "late_join": True}), room="room")
+    error = join(secured, ticket=secured.ticket(7, room="room", options={"tick_rate": 20})).error
+    assert error.message.endswith("differs from the ticket in late_join")
+
+
+def test_a_squatter_stays_if_the_signed_room_cannot_open(secured):
+    squatter = join(secured, ticket=secured.ticket(66), room="ranked-7")
+    secured.relay.core.drain()
+    assert (ranked(secured, 7).error.code, squatter.state) == ("DRAINING", "lobby")
 
 
 def test_a_room_whose_id_was_signed_is_never_displaced(secured):
@@ -65,7 +77,7 @@ def hoard(net, *claims):
         net.run(1)
 
 
-@pytest.mark.parametrize("restart", [False])
+@pytest.mark.parametrize("restart", [False, True])
 def test_a_room_that_has_stood_empty_for_a_minute_gives_way_and_no_more_than_needed(secured, restart):
     hoard(secured, {}, {})
     if restart:

@@ -69,7 +69,7 @@ class MemoryDirectory:
         in_step = lease and lease.stamp == update.previous
         self._leases[address] = _Lease(update.node, update.stamp, now + self.lifetimes.lease_s)
         for room_id in update.closed:
-            if self._owner(room_id) == address:
+            if self._owner(room_id) in (None, address):
                 self._drop(room_id)
                 self._ended.pop(room_id, None)
                 if room_id in update.ended:
@@ -84,14 +84,14 @@ class MemoryDirectory:
             if self._owner(room_id) == address:
                 self._rooms[room_id].holds.pop(player, None)
         for mark in update.refunded:
-            self._hand_ticket(mark, address, False, now)
+            self._set_ticket(mark, address, False, now)
         for mark in update.spent:
-            self._hand_ticket(mark, address, True, now)
+            self._set_ticket(mark, address, True, now)
         promised = (self._rooms[room_id] for room_id in self._promises)
         orders = {room.info.id: room.order for room in promised if room.order and room.node == address}
         return Receipt(taken, orders, None if in_step else self._owned_by(address))
 
-    def _hand_ticket(self, mark: bytes, address: str, keeps: bool, now: float) -> None:
+    def _set_ticket(self, mark: bytes, address: str, keeps: bool, now: float) -> None:
         if keeps:
             self._tickets.setdefault(mark, (address, now + self.lifetimes.ticket_s))
         elif self._tickets.node(mark) == address:
@@ -113,7 +113,7 @@ class MemoryDirectory:
             return Place(spender if spender in self._leases else "")
         place = self._locate(search, asker, now)
         if search.ticket:
-            self._hand_ticket(search.ticket, asker, place is not None and place.node == asker, now)
+            self._set_ticket(search.ticket, asker, place is not None and place.node == asker, now)
         return place
 
     def _locate(self, search: Search, asker: str, now: float) -> Place | None:

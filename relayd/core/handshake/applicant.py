@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from relayd.core.hosting.members import Member, Signed
+from relayd.core.hosting.members import Member
 from relayd.core.path import Path
+from relayd.core.storage.keys import Signed
 from relayd.core.storage.spent import ticket_mark
-from relayd_protocol.codes import ErrorCode, Role
+from relayd_protocol.codes import ErrorCode, Intent, Role
 from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Challenge, Join
 from relayd_protocol.keys import Keys, Traffic
@@ -62,6 +63,11 @@ class Applicant:
         claims = self.claims
         named = Signed.ID if claims and claims.room else Signed.NOTHING
         return named | Signed.OPTIONS if claims and claims.options is not None else named
+
+    @property
+    def may_be_owed_an_end(self) -> bool:
+        """Whether it could be a player who comes back to a match that has just ended."""
+        return bool(self.claims and self.room) and self.join.intent is not Intent.CREATE
 
     @property
     def ticket_mark(self) -> bytes:

@@ -5,13 +5,14 @@ from dataclasses import replace
 from relayd.core.context import Context
 from relayd.core.datapath.interface import DataPath
 from relayd.core.hosting.broadcast import Broadcast
-from relayd.core.hosting.members import Member, MemberIndex, Signed
+from relayd.core.hosting.members import Member, MemberIndex
 from relayd.core.hosting.membership import Membership
 from relayd.core.hosting.peer import Peer
 from relayd.core.path import Path
 from relayd.core.room.log import RoomLog
 from relayd.core.room.room import Room
 from relayd.core.room.schedule import STALL_S, Slots
+from relayd.core.storage.keys import Signed
 from relayd_protocol.codes import EndReason, ErrorCode, Role
 from relayd_protocol.handshake import Join, Welcome
 from relayd_protocol.keys import Traffic
@@ -88,7 +89,7 @@ class HostedRoom:
 
     def save_members(self) -> None:
         members = (*self.membership.retired, *self.membership.members)
-        self._context.store.save_members(self.match_id, [each.to_json() for each in members])
+        self._context.store.save_members(self.match_id, [each.to_json() for each in members], self.signed)
 
     def receive(self, peer: Peer, new_path: Path | None, items: Items) -> None:
         """Acts on a datagram that the data path found unusual."""

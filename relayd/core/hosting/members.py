@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from enum import IntFlag
 from typing import Any, Self
 
 from relayd_protocol.codes import ErrorCode, Role
@@ -23,14 +22,6 @@ _REMEMBER_MEMBERS = 20_000
 
 def farewell(code: ErrorCode) -> RelayError:
     return RelayError(code, FAREWELLS[code])
-
-
-class Signed(IntFlag):
-    """What the backend chose of a room, by a ticket or through the admin API. A client chose the rest."""
-
-    NOTHING = 0
-    ID = 1
-    OPTIONS = 2
 
 
 @dataclass(slots=True, eq=False)

@@ -6,11 +6,12 @@ from functools import partial
 from relayd.core.context import Context
 from relayd.core.datapath.interface import DataPath, Unusual
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import MemberIndex, Signed
+from relayd.core.hosting.members import MemberIndex
 from relayd.core.hosting.repair import Repairs
 from relayd.core.hosting.timers import Timers
 from relayd.core.room.log import RoomLog
 from relayd.core.room.schedule import Slots
+from relayd.core.storage.keys import Signed
 from relayd_protocol.codes import EndReason, ErrorCode
 from relayd_protocol.errors import RelayError
 from relayd_protocol.events import Opened
@@ -161,7 +162,7 @@ class Rooms:
 
     # Closing
 
-    def withdraw(self, hosted: HostedRoom) -> None:
+    def discard(self, hosted: HostedRoom) -> None:
         """Takes back a room that should not have opened. It has no result: its id may have another's."""
         hosted.end_at_once(EndReason.CLOSED)
         self._remove(hosted)

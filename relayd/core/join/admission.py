@@ -8,8 +8,9 @@ from typing import Any
 
 from relayd.core.handshake.applicant import Applicant
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import Member, Signed, farewell
+from relayd.core.hosting.members import Member, farewell
 from relayd.core.hosting.rooms import Rooms
+from relayd.core.storage.keys import Signed
 from relayd.core.storage.spent import SpentTickets
 from relayd_protocol import limits
 from relayd_protocol.codes import ErrorCode, Intent, Method, Phase, Role
@@ -102,9 +103,20 @@ def check_entering(applicant: Applicant, hosted: HostedRoom, ceilings: Mapping[s
     return None
 
 
+def is_owed_the_end(hosted: HostedRoom, applicant: Applicant, ceilings: Mapping[str, float]) -> bool:
+    """Whether this is a player of a match that has ended, who has not heard so. For others its id is free."""
+    if applicant.role is not Role.PLAYER or not hosted.membership.seated(applicant.player):
+        return False
+    try:
+        check_entering(applicant, hosted, ceilings)
+    except RelayError:
+        return False
+    return True
+
+
 def is_squatting(hosted: HostedRoom, applicant: Applicant, ceilings: Mapping[str, float]) -> bool:
     """Whether a room whose id a client chose stands in the way of one that the backend has reserved."""
-    if Signed.ID in hosted.signed or applicant.signed != Signed.ID | Signed.OPTIONS:
+    if Signed.ID in hosted.signed or applicant.signed != Signed.BOTH:
         return False
     try:
         options = check_opening(applicant, ceilings)
@@ -130,12 +142,12 @@ def seat_refusal(state: RoomState, player: int) -> RelayError | None:
 
 
 def _unmet_options(applicant: Applicant, hosted: HostedRoom, ceilings: Mapping[str, float]) -> list[str]:
-    """What a ticket leaves out is the default, unless the backend has chosen the room's options too."""
+    """What a ticket leaves out is the default, unless all that it signs was signed for the room too."""
     if Signed.OPTIONS not in applicant.signed:
         return []
     signed: Mapping[str, Any] = (
         check_options(applicant.options)
-        if Signed.OPTIONS in hosted.signed
+        if applicant.signed in hosted.signed
         else settle_options(applicant.options, ceilings)
     )
     return [name for name, value in signed.items() if value != hosted.options[name]]

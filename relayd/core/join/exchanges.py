@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Coroutine, Generator
 from typing import Any, NamedTuple, TypeVar
 
-from relayd.core.directory.interface import CALL_S, DirectoryError, Fleet, Lifetimes, Question, Reply
+from relayd.core.directory.interface import CALL_S, DirectoryError, Fleet, Lifetimes, Question, Reply, Search
 from relayd.core.directory.memory import MemoryDirectory
 from relayd.core.join.registration import Registration
 from relayd.core.monitor import Monitor
@@ -80,7 +80,8 @@ class Exchanges:
             if isinstance(reply, Reply):
                 self._registration.take_receipt(reply.receipt, now)
             else:
-                self._registration.take_failure(reply)
+                searches = (each.question for each in asked if isinstance(each.question, Search))
+                self._registration.take_failure(reply, [each.ticket for each in searches if each.ticket])
         finally:
             if self._registration.trouble(now):
                 self._answered.extend((each.task, _unavailable()) for each in self._waiting)

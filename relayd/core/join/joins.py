@@ -67,7 +67,7 @@ class Joins:
         self._waiting[applicant.join.instance] = applicant
         self._waiting_tickets.add(applicant.ticket_mark)
         try:
-            place = await self._placement.find(applicant, or_ended=True)
+            place = await self._placement.find(applicant, or_ended=applicant.may_be_owed_an_end)
             while place.node == self._registration.address:
                 if welcome := self._join_here(applicant, place):
                     return welcome
@@ -83,49 +83,37 @@ class Joins:
         return Redirect(place.node)
 
     def _join_here(self, applicant: Applicant, place: Place) -> Welcome | None:
-        """Returns None if the place has turned out to be the wrong one."""
+        """Returns None if the directory must be asked again."""
+        hosted, ceilings = self._rooms.get(place.room), self._context.policy.option_ceilings
+        ended = self._rooms.lingering(place.room) if applicant.may_be_owed_an_end else None
         welcome = None
         try:
-            hosted = self._rooms.get(place.room) or (
-                self._rooms.lingering(place.room) if place.ended else None
-            )
-            if self._is_the_place(applicant, place, hosted):
+            if ended and admission.is_owed_the_end(ended, applicant, ceilings):
+                welcome = self._seat(applicant, place.room, ended)
+            elif _still_holds(place, applicant, hosted):
                 welcome = self._seat(applicant, place.room, hosted)
         finally:
-            self._registration.release(
-                place.room, applicant.player, b"" if welcome else applicant.ticket_mark
-            )
+            unused_ticket = b"" if welcome else applicant.ticket_mark
+            self._registration.join_answered(place.room, applicant.player, unused_ticket)
         return welcome
 
-    def _is_the_place(self, applicant: Applicant, place: Place, hosted: HostedRoom | None) -> bool:
-        if place.ended and (not hosted or hosted.state.ended):
-            # Only for a player who has yet to hear of the end. For the others, the id is free.
-            is_player = applicant.role is Role.PLAYER
-            return bool(hosted and is_player and hosted.membership.seated(applicant.player))
-        if applicant.room or applicant.join.intent is Intent.CREATE:
-            return True
-        # Quick join's lobby may have started or filled while the directory was answering.
-        return wants_player(hosted.state, applicant.player) if hosted else place.promised
-
-    def _seat(self, applicant: Applicant, room_id: str, hosted: HostedRoom | None) -> Welcome:
+    def _seat(self, applicant: Applicant, room_id: str, existing: HostedRoom | None) -> Welcome:
         claims, join, ceilings = applicant.claims, applicant.join, self._context.policy.option_ceilings
-        if hosted and admission.is_squatting(hosted, applicant, ceilings):
-            hosted.note("displaced")
-            self._rooms.withdraw(hosted)
-            hosted = None
-        opens, displaced = hosted is None, None
-        if hosted is None:
-            options = admission.check_opening(applicant, ceilings)
-            hosted = self._registration.open(room_id, options, applicant.signed, self._clock())
-        else:
-            displaced = admission.check_entering(applicant, hosted, ceilings)
+        if existing and not admission.is_squatting(existing, applicant, ceilings):
+            hosted, displaced = existing, admission.check_entering(applicant, existing, ceilings)
             if applicant.role is Role.SPECTATOR:
                 self._rooms.make_space(hosted.options.tick_rate, inside=hosted)
+        else:
+            options, displaced = admission.check_opening(applicant, ceilings), None
+            hosted = self._registration.open(room_id, options, applicant.signed, self._clock())
+            if existing:
+                existing.note("displaced")
+                self._rooms.discard(existing)
         try:
             self._note_spent(claims)
         except RelayError:
-            if opens:
-                self._rooms.withdraw(hosted)
+            if hosted is not existing:
+                self._rooms.discard(hosted)
             raise
         if displaced:
             hosted.membership.retire(displaced, ErrorCode.REPLACED)
@@ -154,3 +142,10 @@ class Joins:
         welcome = hosted.connect(member, applicant.traffic, applicant.path, applicant.join, now)
         self._rooms.wake(hosted, now)
         return welcome
+
+
+def _still_holds(place: Place, applicant: Applicant, hosted: HostedRoom | None) -> bool:
+    """Whether the directory would give the same answer, if it knew what this node knows."""
+    if applicant.room or applicant.join.intent is Intent.CREATE:
+        return bool(hosted) or not place.ended
+    return wants_player(hosted.state, applicant.player) if hosted else place.promised

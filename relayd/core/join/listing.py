@@ -16,7 +16,7 @@ _FROM_ALL = 100, 256
 """Pages a second, and in a burst."""
 
 
-class Listing:
+class ListRequests:
     def __init__(self, context: Context, gate: Gate) -> None:
         self._context = context
         self._gate = gate

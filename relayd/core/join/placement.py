@@ -6,12 +6,12 @@ from dataclasses import replace
 from relayd.core.context import Context
 from relayd.core.directory.interface import Place, RoomInfo, Search
 from relayd.core.handshake.applicant import Applicant
-from relayd.core.hosting.members import Signed
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.join import admission
 from relayd.core.join.describe import fingerprint, pool_of, read_order, seats_to_fill, write_order
 from relayd.core.join.exchanges import ask
 from relayd.core.join.registration import Registration
+from relayd.core.storage.keys import Signed
 from relayd_protocol.codes import ErrorCode, Intent
 from relayd_protocol.errors import RelayError
 from relayd_protocol.keys import hkdf
@@ -38,7 +38,6 @@ class Placement:
             made_up = hkdf(applicant.secret, applicant.join.instance, b"relayd 1 room")[:8].hex()
             place = await self._find_named(applicant, replace(search, room=applicant.room or made_up))
         elif applicant.room:
-            or_ended = or_ended and applicant.claims is not None
             place = await self._find_named(applicant, replace(search, or_ended=or_ended))
         else:
             place = await self._find_lobby(applicant, search)
@@ -56,6 +55,9 @@ class Placement:
         if place.options != fingerprint(options):
             raise RelayError(ErrorCode.ROOM_EXISTS, "a room with this id exists already, with other options")
         self._open_if_ours(place, options)
+        if (hosted := self._registration.own(room_id)) and hosted.signed != Signed.BOTH:
+            hosted.signed = Signed.BOTH
+            hosted.save_members()
         return place
 
     async def _find_named(self, applicant: Applicant, search: Search) -> Place | None:
@@ -73,7 +75,7 @@ class Placement:
             try:
                 self._open_if_ours(place, read_order(place.order))
             except RelayError:
-                self._registration.release(place.room, applicant.player, applicant.ticket_mark)
+                self._registration.join_answered(place.room, applicant.player, applicant.ticket_mark)
                 raise
         return place
 
@@ -95,4 +97,4 @@ class Placement:
 
     def _open_if_ours(self, place: Place, options: Options) -> None:
         if place.node == self._registration.address and not self._rooms.get(place.room):
-            self._registration.open(place.room, options, Signed.ID | Signed.OPTIONS, self._clock())
+            self._registration.open(place.room, options, Signed.BOTH, self._clock())

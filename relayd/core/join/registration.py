@@ -7,9 +7,9 @@ from contextlib import suppress
 from relayd.core.context import Context
 from relayd.core.directory.interface import CALL_S, DirectoryError, NodeInfo, Receipt, Update
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import Signed
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.join.describe import describe, read_order
+from relayd.core.storage.keys import Signed
 from relayd_protocol.codes import ErrorCode, Phase
 from relayd_protocol.errors import RelayError
 from relayd_protocol.options import Options
@@ -17,10 +17,10 @@ from relayd_protocol.options import Options
 RENEW_S = 1.0
 REFILL_S = CALL_S + RENEW_S + 0.5
 """A directory that has forgotten this node may have forgotten others. They get this long to notice."""
-_SHUN_S = 5.0
+_FULL_S = 5.0
 """After it has failed to open a room, a node asks for no others for this long."""
-_PER_UPDATE = 64
-"""Rooms, and tickets. Encoding this many rooms takes about two milliseconds."""
+_ROOMS_PER_UPDATE, _TICKETS_PER_UPDATE = 64, 1024
+"""Encoding this many of either takes about two milliseconds."""
 
 
 class Registration:
@@ -33,7 +33,7 @@ class Registration:
         self._rooms = rooms
         self._failure = ""
         self._stamp = ""
-        self._refilled_at = self._shunned_until = self._recount_at = -math.inf
+        self._refilled_at = self._full_until = self._recount_at = -math.inf
         self._live = self._connections = self._load = 0
         """They are counted at most twice a second, as that takes a walk over all rooms."""
         self._answered: dict[str, list[int]] = {}
@@ -65,13 +65,13 @@ class Registration:
             hosted = self._rooms.open(room_id, options, signed, now)
         except RelayError as error:
             if error.code is ErrorCode.SERVER_FULL:
-                self._shunned_until = now + _SHUN_S
+                self._full_until = now + _FULL_S
             raise
         self._live += 1
         self._load += hosted.player_ticks
         return hosted
 
-    def release(self, room_id: str, player: int, unused_ticket: bytes) -> None:
+    def join_answered(self, room_id: str, player: int, unused_ticket: bytes) -> None:
         """Gives back what was held for a join: the seat, an id that never opened, and an unused ticket."""
         self._rooms.changed[room_id] = None
         self._answered.setdefault(room_id, []).append(player)
@@ -92,7 +92,7 @@ class Registration:
             self._live, self._connections = len(rooms.live()), rooms.connections()
             self._load = rooms.player_ticks() - sum(hosted.player_ticks for hosted in rooms.idle())
             rooms.changed |= self._superseded  # the id may be free again
-        batch = {each: rooms.get(each) for each in itertools.islice(rooms.changed, _PER_UPDATE)}
+        batch = {each: rooms.get(each) for each in itertools.islice(rooms.changed, _ROOMS_PER_UPDATE)}
         for room_id in batch:
             del rooms.changed[room_id]
         closed = [room_id for room_id, hosted in batch.items() if not hosted]
@@ -105,18 +105,20 @@ class Registration:
             ended=[room_id for room_id in closed if rooms.lingering(room_id)],
             # With its room, or the seat would look free until the room's turn came.
             answered=[(each, player) for each in batch for player in self._answered.pop(each, ())],
-            spent=self._unfiled_tickets[-_PER_UPDATE:],
+            spent=self._unfiled_tickets[-_TICKETS_PER_UPDATE:],
             refunded=self._unused_tickets,
         )
-        del self._unfiled_tickets[-_PER_UPDATE:]
+        del self._unfiled_tickets[-_TICKETS_PER_UPDATE:]
         self._unused_tickets = []
         self.has_backlog = bool(rooms.changed or self._unfiled_tickets)
         return self._update
 
-    def take_failure(self, error: DirectoryError) -> None:
+    def take_failure(self, error: DirectoryError, tickets: list[bytes]) -> None:
+        """`tickets` are those of the searches, which the directory may have given to this node."""
         update, monitor = self._update, self._context.monitor
         self._rooms.changed |= dict.fromkeys([*(info.id for info in update.rooms), *update.closed])
         self._unfiled_tickets += update.spent
+        self._unused_tickets += update.refunded + tickets
         monitor.count("directory_calls", "failed")
         if not self._failure:
             monitor.log("error", "directory_down", cause=str(error))
@@ -136,13 +138,13 @@ class Registration:
         self._stamp = self._update.stamp
         for room_id in (*(info.id for info in self._update.rooms), *self._update.closed):
             if room_id in receipt.taken and (hosted := self._rooms.get(room_id)):
-                self._give_way(hosted)
+                self._lose_id(hosted)
             else:
                 self._superseded.pop(room_id, None)
         for room_id, order in receipt.orders.items():
             if not self._rooms.get(room_id):
                 with suppress(RelayError):
-                    self.open(room_id, read_order(order), Signed.ID | Signed.OPTIONS, now)
+                    self.open(room_id, read_order(order), Signed.BOTH, now)
 
     def _file_all_again(self, on_file: list[str], now: float) -> None:
         self._rooms.changed |= dict.fromkeys([*(hosted.id for hosted in self._rooms.live()), *on_file])
@@ -152,14 +154,14 @@ class Registration:
             self._refilled_at = now + REFILL_S
             self._context.monitor.log("warning", "directory_refilling", rooms=self._live)
 
-    def _give_way(self, hosted: HostedRoom) -> None:
+    def _lose_id(self, hosted: HostedRoom) -> None:
         """Another node has the id. A lobby is taken back; a match plays on, for those who are in it."""
         if hosted.id not in self._superseded:
             self._superseded[hosted.id] = None
             self._context.monitor.count("rooms_superseded")
             self._context.monitor.log("warning", "room_superseded", room=hosted.id, match=hosted.match_id)
         if hosted.state.phase is Phase.LOBBY:
-            self._rooms.withdraw(hosted)
+            self._rooms.discard(hosted)
 
     def _describe_node(self, now: float) -> NodeInfo:
         rooms, policy = self._rooms, self._context.policy
@@ -171,6 +173,6 @@ class Registration:
             self._connections,
             self._load,
             policy.max_player_ticks,
-            accepting=has_space and not rooms.draining and now >= self._shunned_until,
+            accepting=has_space and not rooms.draining and now >= self._full_until,
             draining=rooms.draining,
         )

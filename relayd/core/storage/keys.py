@@ -1,7 +1,7 @@
 """A keys file: a live room's resume keys. Its name says when the room's journal may be trusted."""
 
 import json
-from enum import StrEnum
+from enum import IntFlag, StrEnum
 from typing import Any, NamedTuple
 
 VERSION = 1
@@ -20,11 +20,22 @@ class Trust(StrEnum):
         return f"live/{match_id}.{self}"
 
 
+class Signed(IntFlag):
+    """What the backend chose of a room, by a ticket or through the admin API. A client chose the rest."""
+
+    NOTHING = 0
+    ID = 1
+    OPTIONS = 2
+    BOTH = 3
+
+
 class Keys(NamedTuple):
     boot_id: str
     members: list[dict[str, Any]]
     first_record: str
     """In hex. With it, even a match whose journal is wholly lost can be given a result."""
+    signed: Signed = Signed.BOTH
+    """The first release did not record it, so its rooms never give way."""
 
 
 def encode_keys(keys: Keys) -> bytes:
@@ -33,7 +44,7 @@ def encode_keys(keys: Keys) -> bytes:
 
 def decode_keys(data: bytes) -> Keys:
     """Raises ValueError, whose words never quote the file."""
-    match json.loads(data.decode(errors="replace")):
+    match content := json.loads(data.decode(errors="replace")):
         case {"version": int(version)} if version > VERSION:
             raise ValueError(f"the file has the newer version {version}; this relayd reads {VERSION}")
         case {
@@ -42,5 +53,5 @@ def decode_keys(data: bytes) -> Keys:
             "members": list(members),
             "first_record": str(first),
         }:
-            return Keys(boot_id, members, first)
+            return Keys(boot_id, members, first, Signed(content.get("signed", Signed.BOTH)))
     raise ValueError("the file does not have the fields of a keys file")

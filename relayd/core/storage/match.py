@@ -9,7 +9,7 @@ from typing import Any
 from relayd.core.monitor import Monitor
 from relayd.core.storage.backlog import BackloggedFile
 from relayd.core.storage.disk import Disk, File, Sync
-from relayd.core.storage.keys import Keys, Trust, encode_keys
+from relayd.core.storage.keys import Keys, Signed, Trust, encode_keys
 from relayd.core.storage.saved import load_whole, read_result
 from relayd.core.storage.writer import JournalWriter
 from relayd_protocol.codes import EntryKind
@@ -91,9 +91,9 @@ class MatchFiles:
 
     # The keys
 
-    def save_members(self, members: list[dict[str, Any]]) -> None:
+    def save_members(self, members: list[dict[str, Any]], signed: Signed) -> None:
         assert self._journal
-        keys = Keys(self._disk.boot_id, members, self._journal.first_record.hex())
+        keys = Keys(self._disk.boot_id, members, self._journal.first_record.hex(), signed)
         self._keys = self.unsaved["live"] = encode_keys(keys)
         if self._save("live"):
             self._sync_opening()

@@ -13,7 +13,7 @@ from typing import Any
 
 from relayd.core.monitor import Monitor
 from relayd.core.storage.disk import Disk
-from relayd.core.storage.keys import Trust
+from relayd.core.storage.keys import Signed, Trust
 from relayd.core.storage.match import MatchFiles
 from relayd.core.storage.saved import SavedMatch, is_torn, read_match, reading
 from relayd.core.storage.spent import SpentTickets
@@ -54,8 +54,8 @@ class Store:
         self._matches[match_id] = MatchFiles(self._disk, self._monitor, match_id, trust)
         return self._matches[match_id]
 
-    def save_members(self, match_id: str, members: list[dict[str, Any]]) -> None:
-        self._matches[match_id].save_members(members)
+    def save_members(self, match_id: str, members: list[dict[str, Any]], signed: Signed) -> None:
+        self._matches[match_id].save_members(members, signed)
 
     def may_send(self, match_id: str, ended: bool) -> bool:
         return self._matches[match_id].may_send(ended)

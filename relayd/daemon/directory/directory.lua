@@ -2,7 +2,7 @@
 -- One run is one exchange. ARGV is the lifetimes, the update and the questions; they and the reply are JSON.
 -- Nodes of different releases share these keys: a change of meaning needs a new version in their prefix.
 
-local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS, HELD = unpack(KEYS)
+local LEASES, NODES, ROOMS, OWNED, PROMISES, PUBLIC, LOBBIES, SEATED, HOLDS, HELD = unpack(KEYS, 1, 10)
 -- LEASES    node address, scored by when its lease ends
 -- NODES     node address -> {node, stamp}
 -- ROOMS     room id -> its RoomInfo, with `node` and `order`
@@ -200,7 +200,7 @@ local function eviction_policy()
   return policy ~= "noeviction" and policy or nil
 end
 
-local function hand_ticket(mark, keeps)
+local function set_ticket(mark, keeps)
   local key = PREFIX .. "ticket:" .. mark
   if keeps then
     redis.call("SET", key, asker, "NX", "PX", math.ceil(lifetimes.ticket_s * 1000))
@@ -214,8 +214,8 @@ local function take_update()
   put(NODES, asker, {node = update.node, stamp = update.stamp})
   redis.call("ZADD", LEASES, now + lifetimes.lease_s * 1000, asker)
   for _, id in ipairs(update.closed) do
-    if owns(asker, id) then
-      drop(id)
+    if owns(asker, id) then drop(id) end
+    if redis.call("HEXISTS", ROOMS, id) == 0 then
       redis.call("DEL", PREFIX .. "ended:" .. id)
       if has(update.ended, id) then
         redis.call("SET", PREFIX .. "ended:" .. id, asker, "PX", math.ceil(lifetimes.end_s * 1000))
@@ -234,8 +234,8 @@ local function take_update()
   for _, answered in ipairs(update.answered) do
     if owns(asker, answered[1]) then release(answered[1], answered[2]) end
   end
-  for _, mark in ipairs(update.refunded) do hand_ticket(mark, false) end
-  for _, mark in ipairs(update.spent) do hand_ticket(mark, true) end
+  for _, mark in ipairs(update.refunded) do set_ticket(mark, false) end
+  for _, mark in ipairs(update.spent) do set_ticket(mark, true) end
   for _, id in ipairs(redis.call("ZRANGE", PROMISES, 0, -1)) do
     local order = owns(asker, id) and get(ROOMS, id).order
     if order and order ~= "" then receipt.orders[id] = order end
@@ -274,7 +274,7 @@ function answer.Search(search)
   local spender = redis.call("GET", PREFIX .. "ticket:" .. search.ticket) or asker
   if spender ~= asker then return {node = is_alive(spender) and spender or ""} end
   local place = locate(search)
-  hand_ticket(search.ticket, place.node == asker)
+  set_ticket(search.ticket, place.node == asker)
   return place
 end
 
