@@ -32,6 +32,13 @@ class Intake:
             self._contested.setdefault(tick, set()).add(player)
         return aggregator.submit_encoded(tick, player, encoded)
 
+    def withdraw(self, player: int) -> None:
+        """Forgets a player who has left."""
+        self.aggregator.withdraw(player)
+        self.misses.pop(player, None)
+        for players in (*self._absent.values(), *self._contested.values()):
+            players.discard(player)
+
     def commit(self, seated: Collection[int]) -> list[bytes]:
         tick = self.aggregator.current
         present = self.aggregator.waiting.get(tick, ())

@@ -6,6 +6,7 @@ from relayd_protocol.wire import PREFIX, packer, prefix
 
 _PREFIX = f"{PREFIX.size}s"
 
+HEADER = packer(layouts.HEADER, _PREFIX)
 UP = packer(layouts.UP, _PREFIX)
 DOWN = packer(layouts.DOWN, _PREFIX)
 PROBE = packer(layouts.PROBE, _PREFIX)

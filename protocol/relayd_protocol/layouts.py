@@ -138,6 +138,8 @@ DOWN_ITEM = _item(
         "DESYNC": DESYNC,
     },
 )
+HEADER = Struct(_CONNECTION, _SEQUENCE)
+"""UP, DOWN, PROBE and CLOSE begin so."""
 DOWN = Struct(
     _CONNECTION,
     _SEQUENCE,

@@ -33,11 +33,14 @@ class Items:
     """Each as its tick and its value."""
     proof: bytes = b""
     leave: bool = False
+    has_others: bool = False
+    """Whether any item is not HASHES."""
 
 
 def decode_items(data: bytes) -> Items:
     items = Items()
     for kind, body in islice(wire.items(data), _ITEMS):
+        items.has_others |= kind != UpItem.HASHES
         match kind:
             case UpItem.HASHES:
                 items.first_hash, rest = wire.unpack(datagrams.HASHES, body)

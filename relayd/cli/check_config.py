@@ -44,6 +44,7 @@ def command(as_json: bool, unit_folder: Path | None, **options: Any) -> None:
         for name in configuration.environment.backups:
             echo(printable(f"Warning: the credential {name} is a backup, and is ignored."), err=True)
         configuration.read_secrets()
+        configuration.data_path()
         configuration.check_exposure(listeners)
         directory_runner(configuration, listeners[0])
     if unit_folder:

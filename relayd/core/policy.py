@@ -21,3 +21,4 @@ class Policy:
     """From one connection."""
     posts_results: bool = False
     """Whether each result is also left in the outbox, for the shell to post."""
+    data_path: str = "python"

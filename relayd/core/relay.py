@@ -1,11 +1,10 @@
 """The core's whole boundary: datagrams and time, the operator's verbs, and frozen statistics."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 from relayd.core.context import Context
-from relayd.core.datapath import python
-from relayd.core.datapath.interface import DataPath
+from relayd.core.datapath.choice import DATA_PATHS
 from relayd.core.directory.interface import DirectoryError, Fleet, ListNodes, NodeInfo, Place, Reply
 from relayd.core.handshake.applicant import Applicant
 from relayd.core.handshake.gate import Gate
@@ -28,6 +27,8 @@ from relayd_protocol.codes import EndReason, ErrorCode, Reason
 from relayd_protocol.errors import RelayError, invalid
 from relayd_protocol.options import Options
 
+DATA_PATH_NAMES = tuple(DATA_PATHS)
+"""What `Policy.data_path` may be in this installation, the faster first."""
 T = TypeVar("T")
 _CHORE_GAP_S = 0.001
 _HANDSHAKES_PER_CHORE = 2
@@ -52,7 +53,7 @@ class Relay:
         """Datagrams to send. The shell empties it after each call."""
         store = Store(disk, monitor, outbox=policy.posts_results)
         self._context = context = Context(policy, store, monitor, random_bytes, wall_clock, self.outgoing)
-        self._data_path: DataPath = python.DataPath(policy, monitor, random_bytes, self.outgoing)
+        self._data_path = DATA_PATHS[policy.data_path](policy, monitor, random_bytes, self.outgoing)
         self._rooms = Rooms(context, self._data_path)
         self._gate = Gate(context, self._rooms.members)
         fleet = fleet or Fleet()
@@ -66,7 +67,7 @@ class Relay:
 
     # Datagrams and time
 
-    def receive(self, batch: Iterable[Datagram], now: float) -> None:
+    def receive(self, batch: list[Datagram], now: float) -> None:
         unusual, handshakes = self._data_path.receive(batch, now)
         for each in unusual:
             self._rooms.receive(each, now)
@@ -153,7 +154,7 @@ class Relay:
         hosted = self._live_room(room_id)
         if player not in hosted.state.seats:
             raise invalid(f"player {player} has no seat in this room")
-        hosted.room.vacate(player, Reason.KICKED)
+        hosted.room.seats.vacate(player, Reason.KICKED)
         self._rooms.wake(hosted, now)
         return view_of(hosted)
 

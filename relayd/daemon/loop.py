@@ -6,7 +6,7 @@ from time import monotonic, sleep
 import trio
 
 from relayd.core.relay import Relay
-from relayd.daemon.udp.batch import BATCH
+from relayd.daemon.udp.plain import BATCH
 from relayd.daemon.udp.sockets import Sockets
 
 _NAP_S = 0.0025

@@ -52,6 +52,7 @@ class Node:
             handshakes_per_s=settings.handshakes_per_s,
             handshake_burst=settings.handshake_burst,
             datagrams_per_s=settings.datagrams_per_s,
+            data_path=configuration.data_path(),
             posts_results=bool(settings.results_url),
         )
         self.use_secrets(given)

@@ -97,7 +97,7 @@ class Rerun:
         if state.tick > tick:
             yield from self._commit(tick)
         for player in seated.difference(state.seats):
-            self._intake.aggregator.withdraw(player)
+            self._intake.withdraw(player)
 
     def _commit(self, tick: int) -> Iterator[Judged | Committed]:
         state, aggregator = self._state, self._intake.aggregator

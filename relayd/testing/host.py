@@ -1,6 +1,8 @@
 """The relay's process in a simulation: it can be stopped, killed and started again."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from random import Random
 from typing import Any
 
@@ -8,12 +10,18 @@ from relayd.core.directory.interface import Fleet
 from relayd.core.monitor import Level, Monitor
 from relayd.core.path import Datagram
 from relayd.core.policy import Policy
-from relayd.core.relay import Relay
+from relayd.core.relay import DATA_PATH_NAMES, Relay
 from relayd.testing.disk import Crash, MemoryDisk
 from relayd.testing.timeline import Alarm, Timeline
 
 _SOCKET_BUFFER = 4096
 _WALL_CLOCK_AT_ZERO = 1_800_000_000
+
+
+def chosen_data_path() -> str:
+    """As for a real relay, RELAYD_DATA_PATH may name it."""
+    name = os.environ.get("RELAYD_DATA_PATH", "auto")
+    return DATA_PATH_NAMES[0] if name == "auto" else name
 
 
 class RecordingMonitor(Monitor):
@@ -35,7 +43,7 @@ class Host:
     def __init__(
         self, timeline: Timeline, random: Random, policy: Policy, send: Callable[[Datagram], None]
     ) -> None:
-        self.policy = policy
+        self.policy = replace(policy, data_path=chosen_data_path())
         self.disk = MemoryDisk(timeline)
         self.monitor = RecordingMonitor()
         self.core: Relay | None = None

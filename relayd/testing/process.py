@@ -13,6 +13,11 @@ from typing import Self
 _TIMEOUT_S = 60
 
 
+def _is_inherited(variable: str) -> bool:
+    """The caller's settings stay out, but for the one that runs a whole suite on either data path."""
+    return variable == "RELAYD_DATA_PATH" or not variable.startswith("RELAYD_")
+
+
 class RelayProcess:
     """Starts on free ports, and keeps them across restarts. Its state and its stderr go in `folder`."""
 
@@ -25,7 +30,7 @@ class RelayProcess:
         self.state_dir = folder / "state"
         self.log_file = folder / "relayd.log"
         self._arguments = arguments
-        self._env = {name: value for name, value in os.environ.items() if not name.startswith("RELAYD_")}
+        self._env = {name: value for name, value in os.environ.items() if _is_inherited(name)}
         self._env |= env or {}
         folder.mkdir(parents=True, exist_ok=True)
         self.start()

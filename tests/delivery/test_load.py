@@ -9,7 +9,7 @@ import trio
 from relayd.bots.scrape import Scrape
 from relayd.core.path import Path
 from relayd.daemon import loop
-from relayd.daemon.udp.batch import BATCH
+from relayd.daemon.udp.plain import BATCH
 from relayd_protocol.address import split_address
 from tests.support import need, seat_players
 from tools import compare, flood, soak

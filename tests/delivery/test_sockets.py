@@ -7,11 +7,18 @@ from contextlib import ExitStack, closing
 import pytest
 
 from relayd import Client, Journal
+from relayd.core.relay import DATA_PATH_NAMES
 from relayd.daemon.udp.sockets import Sockets, bind
 from relayd.testing import Link, LossyProxy
 from relayd_protocol.address import split_address
 from relayd_protocol.handshake import encode_hello
 from tests.support import play_until
+
+
+@pytest.fixture(params=DATA_PATH_NAMES)
+def data_path(request):
+    return request.param
+
 
 ALONE = {"min_players": 1}
 
@@ -47,14 +54,14 @@ def test_a_match_over_ipv6(start_relay):
         ("[::]:0", "::1", "::1"),
     ],
 )
-def test_a_reply_leaves_from_the_address_that_its_request_reached(listen, host, seen_as):
+def test_a_reply_leaves_from_the_address_that_its_request_reached(data_path, listen, host, seen_as):
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     (listener,) = bind([listen])
     with socket.socket(family, socket.SOCK_DGRAM) as peer:
         peer.settimeout(30)
         peer.connect((host, listener.getsockname()[1]))
         peer.send(b"queued before the relay was ready, as under socket activation")
-        with closing(Sockets([listener])) as sockets:
+        with closing(Sockets([listener], data_path)) as sockets:
             sockets.send(sockets.receive())
             peer.send(b"ping")
             select.select([sockets], [], [], 30)
@@ -65,23 +72,27 @@ def test_a_reply_leaves_from_the_address_that_its_request_reached(listen, host, 
 
 
 @pytest.mark.parametrize("refused", [{0}, {1}, {1, 2}, {299}])
-def test_a_failed_send_is_counted_and_the_rest_of_the_batch_goes_out(refused):
-    with closing(Sockets(bind(["127.0.0.1:0"]))) as sockets, socket.socket(type=socket.SOCK_DGRAM) as peer:
+def test_a_failed_send_is_counted_and_the_rest_of_the_batch_goes_out(data_path, refused):
+    with (
+        closing(Sockets(bind(["127.0.0.1:0"]), data_path)) as sockets,
+        socket.socket(type=socket.SOCK_DGRAM) as peer,
+    ):
         peer.settimeout(30)
         peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
         peer.sendto(b"ping", split_address(sockets.addresses[0]))
         select.select([sockets], [], [], 30)
         ((_, path),) = sockets.receive()
-        # The kernel refuses a blank address before anything leaves, as it does with EPERM or ENOBUFS.
-        nowhere = path._replace(route=(path.route[0], b""))
-        sockets.send([(b"%d" % number, nowhere if number in refused else path) for number in range(300)])
+        # The kernel refuses so large a datagram before anything leaves, as it does with EPERM or ENOBUFS.
+        sockets.send(
+            [(bytes(70_000) if number in refused else b"%d" % number, path) for number in range(300)]
+        )
         expected = [b"%d" % number for number in range(300) if number not in refused]
         assert [peer.recv(100) for _ in expected] == expected
         assert sockets.totals["send_failures"] == len(refused)
 
 
-def test_each_of_many_peers_gets_its_own_reply():
-    with closing(Sockets(bind(["127.0.0.1:0"]))) as sockets, ExitStack() as stack:
+def test_each_of_many_peers_gets_its_own_reply(data_path):
+    with closing(Sockets(bind(["127.0.0.1:0"]), data_path)) as sockets, ExitStack() as stack:
         peers = [stack.enter_context(socket.socket(type=socket.SOCK_DGRAM)) for _ in range(600)]
         for number, peer in [*enumerate(peers)] * 2:
             peer.settimeout(30)
@@ -140,7 +151,10 @@ def test_the_client_tries_each_address_of_a_name(start_relay, monkeypatch):
 
 
 def test_datagrams_that_were_not_read_in_time_are_counted():
-    with closing(Sockets(bind(["127.0.0.1:0"]))) as sockets, socket.socket(type=socket.SOCK_DGRAM) as peer:
+    with (
+        closing(Sockets(bind(["127.0.0.1:0"]), data_path)) as sockets,
+        socket.socket(type=socket.SOCK_DGRAM) as peer,
+    ):
         for _ in range(20_000):
             peer.sendto(encode_hello(bytes(16)), split_address(sockets.addresses[0]))
         read = sum(map(len, iter(sockets.receive, [])))

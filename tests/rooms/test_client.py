@@ -103,6 +103,7 @@ def test_a_frame_that_fails_its_digest_closes_the_client_and_is_never_returned(n
     net.run(seconds=0.1)
     room = room_inside(net, "room")
     bad_tick = room.state.tick
-    room.inputs.intake.aggregator.digest ^= 1
+    append = room.log.append
+    room.log.append = lambda frame: append(bytes([frame[0] ^ 1]) + frame[1:])  # the digest's first byte
     net.run(seconds=0.5)
     assert (first.state, first.error.code, len(first.frames)) == ("closed", "DIGEST_MISMATCH", bad_tick)

@@ -1,6 +1,7 @@
 """How a match ends."""
 
 import json
+from functools import partial
 
 from relayd.testing import Simulator
 from tests.rooms.support import LOSSY, assert_playing, refusals, room_inside, start_match, watch
@@ -88,11 +89,17 @@ def test_a_match_that_everyone_left_has_a_result_too(net):
     assert (result["reason"], result["aborted"]) == ("abandoned", True)
 
 
-def test_a_bug_in_one_room_ends_that_room_only(net, monkeypatch):
+def fail_once(log, frame):
+    del log.append
+    raise ZeroDivisionError
+
+
+def test_a_bug_in_one_room_ends_that_room_only(net):
     doomed, _ = start_match(net)
     others = start_match(net, room="other")
     net.relay.monitor.raise_faults = False
-    monkeypatch.setattr(room_inside(net, "room").inputs, "commit", lambda _: 1 / 0)
+    log = room_inside(net, "room").log
+    log.append = partial(fail_once, log)
     assert_playing(net, *others)
     assert doomed.error.code == "ROOM_CLOSED"
     assert net.journal(doomed.match.id).result.reason == "fault"

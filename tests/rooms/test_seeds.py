@@ -33,6 +33,7 @@ def post_repeats_too(mailbox, player, logged, first, messages, post=Mailbox.post
     ],
 )
 def test_a_planted_bug_is_found(monkeypatch, owner, name, bug):
+    monkeypatch.setenv("RELAYD_DATA_PATH", "python")  # a bug cannot be planted in the compiled one
     monkeypatch.setattr(owner, name, bug)
     with pytest.raises((AssertionError, TimeoutError)):
         for seed in range(100):
@@ -48,6 +49,7 @@ def test_a_planted_bug_is_found(monkeypatch, owner, name, bug):
     ids=["a journal is given up", "nothing is synced"],
 )
 def test_a_planted_bug_in_storage_is_found(monkeypatch, owner, name, bug):
+    monkeypatch.setenv("RELAYD_DATA_PATH", "python")  # a bug cannot be planted in the compiled one
     monkeypatch.setattr(owner, name, bug)
     with pytest.raises((AssertionError, TimeoutError, ValueError)):
         for seed in range(100):

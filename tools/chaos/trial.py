@@ -7,7 +7,6 @@ from contextlib import suppress
 from types import FunctionType, ModuleType
 
 from relayd import ErrorCode, Event, EventKind, Frame, Journal, Role
-from relayd.core.datapath.python import Connection
 from relayd.core.monitor import Monitor
 from relayd.core.relay import Relay
 from relayd.testing.host import Host
@@ -92,7 +91,7 @@ def check_nothing_is_left(world: World) -> None:
     core = relay.core
     assert core
     world.net.run_until(lambda: not (core.statistics().rooms or core.statistics().remembered_members), 200, 5)
-    assert not any(isinstance(each, RoomState | Connection) for each in held_by(core)), (
+    assert not any(type(each).__name__ in ("RoomState", "Connection") for each in held_by(core)), (
         "a room is still in memory"
     )
     world.net.run(2 * relay.disk.sync_s + 2)

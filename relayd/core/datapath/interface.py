@@ -1,16 +1,21 @@
 """All that the rest of the core knows of the data path.
 
 It knows no rules and calls nothing back. Steady play stays inside it, and what is unusual is returned.
+`python.py` and `c/compiled.c` both implement it, to the byte.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from relayd.core.path import Datagram, Path
+from relayd_protocol.codes import DatagramKind
 from relayd_protocol.keys import Traffic
 from relayd_protocol.model import Stats
 from relayd_protocol.options import Options
 from relayd_protocol.upstream import Items
+
+FAR_BEHIND = 256
+"""Records. Redundancy hides no delay from a client that lacks more, and would slow its download."""
 
 
 class Connection(Protocol):
@@ -19,18 +24,20 @@ class Connection(Protocol):
     id: int
     match_id: str
     path: Path
+    sequence: int
+    """Of the last datagram sent. Under suite 2 nothing is sent once the next would repeat a nonce."""
     acked: int
     """Records that the client has, with no gap."""
     rtt_ms: int
+    redundancy: int
     heard_at: float
     """When, on its channel's clock, the client last showed that it hears the relay."""
 
-    def send(self, first: int, body: bytes) -> None:
-        """One DOWN, with items whose first record has this number."""
+    def send(self, first: int, items: bytes, /) -> int:
+        """One DOWN, with items whose first record has this number. Returns its sequence number."""
 
-    def send_probe(self, path: Path, token: bytes) -> None: ...
-
-    def send_close(self, code: int, message: str) -> None: ...
+    def send_control(self, kind: DatagramKind, body: bytes, path: Path, /) -> None:
+        """A PROBE or a CLOSE. The body is all that follows its sequence number."""
 
     def close(self) -> None:
         """From here on its datagrams are those of an unknown connection."""
@@ -44,8 +51,11 @@ class Feed(Protocol):
     epoch_us: int
     """When tick 0 would have been due, or 0 while no ticks run."""
 
-    def send_newest(self, tail: list[bytes], heartbeat: bytes) -> None:
-        """One datagram each, with as many of the records before the head as each one lacks and asked for."""
+    def send_newest(self, tail: list[bytes], heartbeat: bytes, /) -> None:
+        """One datagram each, with as many of the records before the head as each one lacks and asked for.
+
+        One that is more than `FAR_BEHIND` gets the newest alone.
+        """
 
     def forget_lag(self) -> None:
         """Reports no lag for the datagrams received so far."""
@@ -55,34 +65,36 @@ class Inputs(Protocol):
     """A room's inputs and state hashes, gathered until the room asks for them."""
 
     playing: bool
-    """While it is false, inputs are dropped."""
+    """While it is false, both are dropped."""
 
-    def commit(self, seated: Collection[int], before: list[bytes]) -> tuple[list[bytes], int, bytes]:
+    def seat(self, player: int, /) -> None: ...
+
+    def withdraw(self, player: int, /) -> None:
+        """Forgets a player who has left, with the inputs that wait."""
+
+    def commit(self, before: list[bytes], /) -> tuple[list[bytes], int, bytes]:
         """Closes a tick. Returns its inputs, its digest, and its frame as a difference from `before`."""
 
-    def frame_bytes(self, before: list[bytes]) -> int:
+    def frame_bytes(self, before: list[bytes], /) -> int:
         """The size of the frame that `commit` would return now."""
-
-    def withdraw(self, player: int) -> None:
-        """Forgets the waiting inputs of a player who has left."""
 
     def stats(self) -> Stats: ...
 
     def take_misses(self) -> Mapping[int, int]:
         """How many ticks each player has been absent from since the last call."""
 
-    def take_hashes(self) -> Sequence[tuple[int, int, int]]:
-        """Each player, tick and value that has come since the last call."""
+    def take_hashes(self) -> dict[int, dict[int, int]]:
+        """Those that have come since the last call, by tick and player.
+
+        Each is of a tick that was played, not too long ago, and is above that player's last.
+        """
 
 
-class Channel(Protocol):
+class Channel(Inputs, Protocol):
     """One room's share of the data path."""
 
     clock: float
     """The room's own, which its owner keeps up to date."""
-
-    @property
-    def inputs(self) -> Inputs: ...
 
     @property
     def players(self) -> Feed: ...
@@ -91,7 +103,7 @@ class Channel(Protocol):
     def spectators(self) -> Feed: ...
 
     def connect(
-        self, traffic: Traffic, path: Path, player: int | None, acked: int, rtt_ms: int
+        self, traffic: Traffic, path: Path, player: int | None, acked: int, rtt_ms: int, /
     ) -> Connection:
         """With no `player`, it is a spectator's."""
 
@@ -101,13 +113,15 @@ class Unusual(NamedTuple):
 
     connection: Connection
     new_path: Path | None
+    heard: int
+    """The newest sequence number that the client had received when it wrote the items."""
     items: Items
-    """Of its hashes, only a spectator's new ones are left."""
+    """Its hashes have been acknowledged, and may be repeats."""
 
 
 class DataPath(Protocol):
-    def open_channel(self, match_id: str, options: Options, after: Stats) -> Channel:
+    def open_channel(self, match_id: str, options: Options, after: Stats, /) -> Channel:
         """`after` is how far the match has come."""
 
-    def receive(self, batch: Iterable[Datagram], now: float) -> tuple[list[Unusual], list[Datagram]]:
+    def receive(self, batch: list[Datagram], now: float, /) -> tuple[list[Unusual], list[Datagram]]:
         """Returns what is unusual, and the datagrams of handshakes. What it drops, it counts."""

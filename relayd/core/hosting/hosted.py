@@ -50,7 +50,7 @@ class HostedRoom:
         self._channel = data_path.open_channel(self.match_id, self.options, self._counted)
         self.room = Room(
             log,
-            self._channel.inputs,
+            self._channel,
             now,
             slots=slots,
             monitor=context.monitor,
@@ -97,7 +97,7 @@ class HostedRoom:
         if new_path and peer.move_to(new_path, items.proof, context.random_bytes):
             context.monitor.count("address_changes")
         if peer.hashes:
-            peer.hashes.waiting.extend(items.hashes)
+            peer.hashes.add(items.hashes)
         if items.messages and (peer.watching or self.state.ended):
             context.monitor.drop("wrong_phase" if self.state.ended else "spectator_message")
         elif items.messages:
@@ -122,11 +122,11 @@ class HostedRoom:
         if late_s > STALL_S:
             # What waited in the socket's buffer says nothing of the link.
             self._channel.players.forget_lag()
-        room.judge_hashes()
         if beat := now >= self._beat_at:
             self._beat_at = now + BEAT_S
             if self.membership.players:
                 self._occupied_at = room.clock
+            room.judge_hashes()
             self.membership.run_timers()
             room.run_timers(now)
         due = room.step(now)
@@ -147,7 +147,7 @@ class HostedRoom:
         return due
 
     def _update_statistics(self) -> None:
-        monitor, inputs, players = self._context.monitor, self._channel.inputs, self.membership.players
+        monitor, inputs, players = self._context.monitor, self._channel, self.membership.players
         stats, before, misses = inputs.stats(), self._counted, inputs.take_misses()
         if frames := stats.frames - before.frames:
             for peer in players.values():

@@ -48,7 +48,7 @@ class Membership:
         self.members[member] = None
         if member.role is Role.PLAYER:
             if member.player not in self._state.seats:
-                self._room.seats.join(member.player, member.data)
+                self._room.join(member.player, member.data)
             member.seat = self._state.seats[member.player].number
 
     def retire(self, member: Member, code: ErrorCode) -> None:
@@ -92,7 +92,7 @@ class Membership:
     def disconnect(self, peer: Peer, code: ErrorCode | None = None) -> None:
         """Closes a connection and, given a code, tells the client. The member may still resume."""
         if code:
-            peer.connection.send_close(code.number, FAREWELLS[code])
+            peer.send_close(code.number, FAREWELLS[code])
         peer.connection.close()
         self.members[peer.member] = None
         del (self.spectators if peer.watching else self.players)[peer.connection]
@@ -107,14 +107,14 @@ class Membership:
         self._room.go_offline(players)
 
     def leave(self, peer: Peer) -> None:
-        peer.connection.send_close(0, "")
+        peer.send_close(0, "")
         self.disconnect(peer)
         if self._state.ended:
             self.retire(peer.member, ErrorCode.ROOM_CLOSED)
         elif peer.watching:
             self.retire(peer.member, ErrorCode.RECONNECT_FAILED)
         else:
-            self._room.vacate(peer.player, Reason.LEFT)
+            self._room.seats.vacate(peer.player, Reason.LEFT)
 
     def run_timers(self) -> None:
         """Drops the connections that have gone silent, and the spectators who have not come back."""

@@ -6,7 +6,7 @@ from relayd.core.datapath.interface import Connection, Feed
 from relayd.core.hosting.members import Member
 from relayd.core.path import Path
 from relayd.core.room.hashes import SpectatorHashes
-from relayd_protocol.codes import Role
+from relayd_protocol.codes import DatagramKind, Role
 
 
 class Peer:
@@ -32,6 +32,11 @@ class Peer:
         in_flight = self.connection.rtt_ms * self._tick_rate // 1000 + 2
         return max(0, self.feed.head - self.connection.acked - in_flight)
 
+    def send_close(self, code: int, message: str) -> None:
+        self.connection.send_control(
+            DatagramKind.CLOSE, bytes([code]) + message.encode(), self.connection.path
+        )
+
     def move_to(self, path: Path, proof: bytes, random_bytes: Callable[[int], bytes]) -> bool:
         """Moves once a token that was sent to the new path has come back from it. Until then, sends one."""
         if self._probe == (path, proof):
@@ -39,5 +44,5 @@ class Peer:
             return True
         if not self._probe or self._probe[0] != path:
             self._probe = path, random_bytes(8)
-        self.connection.send_probe(*self._probe)
+        self.connection.send_control(DatagramKind.PROBE, self._probe[1], path)
         return False

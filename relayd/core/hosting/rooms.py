@@ -134,7 +134,7 @@ class Rooms:
         self.timers.set(hosted, max(hosted.deadline(), now))
 
     def receive(self, unusual: Unusual, now: float) -> None:
-        connection, new_path, items = unusual
+        connection, new_path, _, items = unusual
         # An earlier datagram of the same batch may have closed the connection, or the room.
         hosted = self.by_match.get(connection.match_id)
         if hosted and (peer := hosted.membership.peer_of(connection)):

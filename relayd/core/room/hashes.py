@@ -1,6 +1,7 @@
 """Compares the players' state hashes, tick by tick, and names those who diverged."""
 
-from collections import Counter, deque
+from collections import deque
+from collections.abc import Iterable
 
 from relayd.core.room.log import RoomLog
 from relayd_protocol import datagrams, limits
@@ -15,7 +16,6 @@ class Hashes:
         self._state = log.state
         self._open: dict[int, dict[int, int]] = {}
         self._newest_agreed: int | None = None
-        self._newest_report: dict[int, int] = {}
         self._last_good: dict[int, int] = {}
         self._unwritten: dict[EntryKind, bytes] = {}
 
@@ -23,17 +23,13 @@ class Hashes:
     def oldest_tick(self) -> int:
         return self._state.tick - 1 - limits.HASH_WINDOW_S * self._state.options.tick_rate
 
-    def report(self, player: int, tick: int, value: int) -> bool:
-        """False if the tick is not played yet, too old, or not above this player's last."""
-        if not max(self.oldest_tick - 1, self._newest_report.get(player, -1)) < tick < self._state.tick:
-            return False
-        self._newest_report[player] = tick
+    def report(self, tick: int, reports: dict[int, int]) -> None:
+        """Takes the values of some players, none of whom has reported this tick before."""
         if tick in self.agreed:
-            self._compare(tick, {player: value})
+            self._compare(tick, reports)
         else:
-            self._open.setdefault(tick, {})[player] = value
+            self._open.setdefault(tick, {}).update(reports)
             self._judge(tick, final=False)
-        return True
 
     def expire(self, *, everything: bool = False) -> None:
         """Judges the ticks that can wait no longer, and journals what has been judged."""
@@ -51,8 +47,9 @@ class Hashes:
             return
         # A player who reported and then left still counts, on both sides of the majority.
         voters = len(seats.keys() | reports.keys())
-        tally = Counter(reports.values())
-        value, votes = tally.most_common(1)[0]
+        values = list(reports.values())
+        value = sorted(values)[len(values) // 2]  # if any value has a majority, the median does
+        votes = values.count(value)
         if 2 * votes > voters:
             self.agreed[tick] = value
             self._newest_agreed = max(tick, self._newest_agreed or 0)
@@ -60,7 +57,7 @@ class Hashes:
             self._compare(tick, self._open.pop(tick))
         elif final or len(reports) == voters:
             del self._open[tick]
-            if len(tally) > 1:
+            if votes < len(values):
                 self._split(tick, reports)
 
     def _compare(self, tick: int, reports: dict[int, int]) -> None:
@@ -97,14 +94,22 @@ class SpectatorHashes:
 
     def __init__(self, player: int) -> None:
         self._desync: Desync | None = None
-        self.waiting: deque[tuple[int, int]] = deque(maxlen=1024)
+        self._waiting: deque[tuple[int, int]] = deque(maxlen=1024)
         self._player = player
         self._last_good: int | None = None
+        self._newest = -1
+
+    def add(self, hashes: Iterable[tuple[int, int]]) -> None:
+        """Skips those that the client has sent again."""
+        for tick, value in hashes:
+            if tick > self._newest:
+                self._newest = tick
+                self._waiting.append((tick, value))
 
     def check(self, hashes: Hashes) -> Desync | None:
         """The first difference from what the players agreed, once there is one."""
-        while self.waiting and not self._desync and not hashes.is_ahead(self.waiting[0][0]):
-            tick, value = self.waiting.popleft()
+        while self._waiting and not self._desync and not hashes.is_ahead(self._waiting[0][0]):
+            tick, value = self._waiting.popleft()
             if hashes.agreed.get(tick) == value:
                 self._last_good = tick
             elif tick in hashes.agreed:

@@ -59,8 +59,14 @@ class Room:
         self._next_record_at = now
         self._lead_in = _LEAD_IN
         inputs.playing = bool(state.started and not state.ended)
+        for player in state.seats:
+            inputs.seat(player)
 
     # Players
+
+    def join(self, player: int, data: str) -> None:
+        self.inputs.seat(player)
+        self.seats.join(player, data)
 
     def come_online(self, player: int, rtt_s: float) -> None:
         if not self.state.ended:
@@ -81,17 +87,12 @@ class Room:
             self._awaited = set(self.seats.online())
             self.seats.ensure_leader(Reason.OFFLINE)
 
-    def vacate(self, player: int, reason: Reason) -> None:
-        self.judge_hashes()  # while the player still has a vote
-        self.seats.vacate(player, reason)
-
     def post(self, player: int, first: int, messages: Sequence[Message]) -> None:
         self._mailbox.post(player, self.state.seats[player].messages, first, messages)
 
     def judge_hashes(self) -> None:
-        for player, tick, value in self.inputs.take_hashes():
-            if self.state.ended or not self.hashes.report(player, tick, value):
-                self._monitor.drop("unusable_hash")
+        for tick, reports in sorted(self.inputs.take_hashes().items()):
+            self.hashes.report(tick, reports)
 
     # Time
 
@@ -158,7 +159,7 @@ class Room:
         state = self.state
         if self._mailbox.queues:
             self._handle_messages(self.inputs.frame_bytes(state.inputs))
-        inputs, digest, frame = self.inputs.commit(state.seats, state.inputs)
+        inputs, digest, frame = self.inputs.commit(state.inputs)
         self._monitor.counts["inputs", "accepted"] += len(inputs)
         state.take_frame(inputs, digest)
         if self.log.waiting or out_of_ticks(state):

@@ -46,6 +46,7 @@ COUNTERS = {
 GAUGES = {
     "connections": Series("Connected clients.", "role", list(Role)),
     "rooms": Series("Rooms. An ended one stays until its members have heard.", "phase", list(Phase)),
+    "data_path": Series("1 for the code that handles datagrams.", "data_path", ["compiled", "python"]),
     "player_ticks": Series("Player-ticks a second promised to the live rooms."),
     "max_player_ticks": Series("The admission budget."),
     "unrecoverable_rooms": Series(
@@ -108,6 +109,7 @@ def _gauge_values(node: Node) -> Iterator[tuple[str, Mapping[str, int]]]:
     statistics = node.relay.statistics()
     yield "connections", {Role.PLAYER: statistics.players, Role.SPECTATOR: statistics.spectators}
     yield "rooms", {str(phase): count for phase, count in statistics.rooms.items()}
+    yield "data_path", {node.policy.data_path: 1}
     yield "player_ticks", {"": statistics.player_ticks}
     yield "max_player_ticks", {"": node.policy.max_player_ticks}
     yield "unrecoverable_rooms", {"": statistics.unrecoverable_rooms}

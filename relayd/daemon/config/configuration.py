@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from relayd.core.relay import DATA_PATH_NAMES
 from relayd.daemon.config.environment import Environment
 from relayd.daemon.config.settings import CEILING, FILE, FOLDER, NAME, SETTINGS, Setting, Settings
 from relayd.daemon.directory.url import read_url
@@ -60,6 +61,14 @@ class Configuration:
 
     def error(self, key: str, cause: object, kind: type[ConfigError] = ConfigError) -> ConfigError:
         return _error(key, self.origins.get(key, "the default"), cause, kind)
+
+    def data_path(self) -> str:
+        """The one that will run. Raises ConfigError."""
+        name = DATA_PATH_NAMES[0] if self.settings.data_path == "auto" else self.settings.data_path
+        if name not in DATA_PATH_NAMES:
+            remedy = "install relayd again with a C compiler, and the headers of Python and OpenSSL"
+            raise self.error("data_path", f"the compiled data path was not built: {remedy}")
+        return name
 
     def read_secrets(self) -> Secrets:
         settings = self.settings

@@ -156,6 +156,11 @@ class Settings:
         "Where players reach this node; by default, the first listener. Port 0 stands for that listener's.",
     )
 
+    data_path: str = _setting(
+        "auto",
+        _choice("auto", "compiled", "python"),
+        "Which code handles datagrams. auto takes the compiled one where it was built.",
+    )
     max_player_ticks: int = _setting(
         _POLICY.max_player_ticks,
         _number(int, 1),

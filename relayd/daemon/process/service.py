@@ -105,6 +105,7 @@ class _Service:
             version=version("relayd"),
             **places,
             mode="tickets" if node.policy.secrets else "open",
+            data_path=node.policy.data_path,
             state_dir=str(node.disk.root),
             max_rooms=node.policy.max_rooms,
         )

@@ -43,7 +43,7 @@ def open_node(configuration: Configuration, logger: Logger, notifier: Notifier) 
         configuration.check_exposure(settings.listen)
         with errors_of("listen", "cannot listen on UDP"):
             udp = bind(settings.listen)
-    sockets = Sockets(udp)
+    sockets = Sockets(udp, configuration.data_path())
     configuration.check_exposure(sockets.addresses)
     with errors_of("state_dir", "cannot use", str(settings.state_dir)):
         disk = StateDirectory(settings.state_dir)

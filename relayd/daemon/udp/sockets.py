@@ -5,16 +5,27 @@ import socket
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from operator import itemgetter
+from ipaddress import ip_address
+from typing import Protocol
 
 from relayd.core.path import Datagram
-from relayd.daemon.udp.batch import BATCH, BatchSocket
+from relayd.daemon.udp.plain import PlainSocket
 from relayd_protocol.address import join_address, split_address
 
 _BUFFER_BYTES = 4 << 20
 _SO_MEMINFO = 55  # Python has no name for it
 _MEMINFO = struct.Struct("9I")
-_DATA = itemgetter(0)
+_IP_PKTINFO = 8  # Python 3.11 has no name for it
+_PACKET_INFO = {
+    socket.AF_INET: (socket.IPPROTO_IP, _IP_PKTINFO),
+    socket.AF_INET6: (socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO),
+}
+
+
+class _Socket(Protocol):
+    def receive(self) -> tuple[list[Datagram], int]: ...
+
+    def send(self, datagrams: list[Datagram]) -> tuple[int, int]: ...
 
 
 def bind(addresses: Sequence[str]) -> list[socket.socket]:
@@ -37,12 +48,18 @@ def bind(addresses: Sequence[str]) -> list[socket.socket]:
 
 
 class Sockets:
-    def __init__(self, sockets: Sequence[socket.socket]) -> None:
+    def __init__(self, sockets: Sequence[socket.socket], data_path: str) -> None:
         self.totals: dict[str, int] = defaultdict(int)
         """datagrams_in, bytes_in, datagrams_out, bytes_out and send_failures."""
         self._sockets = sockets
         self._epoll = select.epoll()
-        self._batched = [self._prepare(sock) for sock in sockets]
+        for sock in sockets:
+            self._prepare(sock)
+        self._ends: list[_Socket] = [*map(PlainSocket, sockets)]
+        if data_path == "compiled":
+            from relayd.daemon.udp.batch import BatchSocket  # it exists only where it was built
+
+            self._ends = [*map(BatchSocket, sockets)]
 
     @property
     def addresses(self) -> list[str]:
@@ -52,34 +69,36 @@ class Sockets:
         """Readable while any of the sockets is."""
         return self._epoll.fileno()
 
-    def _prepare(self, sock: socket.socket) -> BatchSocket:
+    def _prepare(self, sock: socket.socket) -> None:
         sock.setblocking(False)
         for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
             # systemd may have passed a larger buffer than this process is allowed to ask for.
             if sock.getsockopt(socket.SOL_SOCKET, option) < _BUFFER_BYTES:
                 sock.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
         self._epoll.register(sock, select.EPOLLIN)
-        return BatchSocket(sock)
+        if ip_address(sock.getsockname()[0]).is_unspecified:
+            # Left alone, the kernel picks a reply's source by route, and a connected client would drop it.
+            sock.setsockopt(*_PACKET_INFO[sock.family], 1)
 
     def receive(self) -> list[Datagram]:
         """What is waiting, up to a batch from each socket."""
         batch: list[Datagram] = []
-        for sock in self._batched:
-            batch += sock.receive()
-        if batch:
-            self.totals["datagrams_in"] += len(batch)
-            self.totals["bytes_in"] += sum(map(len, map(_DATA, batch)))
+        for end in self._ends:
+            received, size = end.receive()
+            batch += received
+            self.totals["bytes_in"] += size
+        self.totals["datagrams_in"] += len(batch)
         return batch
 
     def send(self, outgoing: list[Datagram]) -> None:
         """Empties the list. A datagram that the kernel refuses is lost like any other."""
-        self.totals["datagrams_out"] += len(outgoing)
-        self.totals["bytes_out"] += sum(map(len, map(_DATA, outgoing)))
-        while outgoing:
-            for sock in self._batched:
-                if refused := sock.send(outgoing[:BATCH]):
-                    self.totals["send_failures"] += refused
-            del outgoing[:BATCH]
+        totals = self.totals
+        for end in self._ends:
+            size, refused = end.send(outgoing)
+            totals["bytes_out"] += size
+            totals["send_failures"] += refused
+        totals["datagrams_out"] += len(outgoing)
+        outgoing.clear()
 
     def kernel_drops(self) -> int | None:
         """Datagrams that the kernel dropped because they were not read in time. None if it does not say."""

@@ -1,0 +1,92 @@
+/* Which inputs make which tick. It is the twin of relayd/intake.py and relayd/aggregator.py. */
+#include <stdbool.h>
+#include <stdlib.h>
+
+typedef enum { EMPTY, HELD, CONTESTED } SlotState;
+
+typedef struct {
+    uint32_t player;
+    uint64_t misses;
+    uint64_t hashed_below;         /* its next state hash must be of this tick or a later one */
+    bool absent[MEMORY_TICKS];     /* by tick, of those that are committed */
+    uint8_t slots[];               /* by tick, of those in the window: a SlotState, then the input */
+} Seat;
+
+typedef struct {
+    size_t window, input_bytes, seated;
+    unsigned long long current, missing, late, dupe, reject;
+    Seat *seats[PLAYERS];          /* in player order */
+} Intake;
+
+static uint8_t *slot_of(const Intake *intake, Seat *seat, uint64_t tick) {
+    return seat->slots + tick % (intake->window + 1) * (1 + intake->input_bytes);
+}
+
+/* Where the player's seat is, or would be. */
+static size_t place_of(const Intake *intake, uint32_t player) {
+    size_t at = 0;
+    while (at < intake->seated && intake->seats[at]->player < player) at++;
+    return at;
+}
+
+static Seat *seat_of(const Intake *intake, uint32_t player) {
+    size_t at = place_of(intake, player);
+    return at < intake->seated && intake->seats[at]->player == player ? intake->seats[at] : NULL;
+}
+
+/* Returns false if there is no room for another. */
+static bool intake_seat(Intake *intake, uint32_t player) {
+    if (seat_of(intake, player)) return true;
+    size_t at = place_of(intake, player), slots_bytes = (intake->window + 1) * (1 + intake->input_bytes);
+    Seat *seat = intake->seated < PLAYERS ? calloc(1, sizeof *seat + slots_bytes) : NULL;
+    if (!seat) return false;
+    seat->player = player;
+    memmove(intake->seats + at + 1, intake->seats + at, (intake->seated++ - at) * sizeof seat);
+    intake->seats[at] = seat;
+    return true;
+}
+
+static void intake_withdraw(Intake *intake, uint32_t player) {
+    Seat *seat = seat_of(intake, player);
+    if (!seat) return;
+    size_t at = place_of(intake, player);
+    memmove(intake->seats + at, intake->seats + at + 1, (--intake->seated - at) * sizeof seat);
+    free(seat);
+}
+
+static void intake_offer(Intake *intake, Seat *seat, uint64_t tick, const uint8_t *input) {
+    if (tick < intake->current) {
+        bool *absent = &seat->absent[tick % MEMORY_TICKS];
+        if (intake->current - tick <= MEMORY_TICKS && *absent) *absent = false, intake->late++;
+    } else if (tick - intake->current > intake->window) {
+        intake->reject++;
+    } else {
+        uint8_t *slot = slot_of(intake, seat, tick);
+        if (*slot == EMPTY) *slot = HELD, memcpy(slot + 1, input, intake->input_bytes);
+        else if (*slot == HELD && memcmp(slot + 1, input, intake->input_bytes)) *slot = CONTESTED, intake->dupe++;
+    }
+}
+
+/* Writes the current tick's inputs so far, in player order. Returns how many there are. */
+static size_t intake_peek(const Intake *intake, uint8_t *inputs) {
+    size_t count = 0;
+    for (size_t at = 0; at < intake->seated; at++) {
+        const uint8_t *slot = slot_of(intake, intake->seats[at], intake->current);
+        if (*slot != EMPTY) memcpy(inputs + count++ * intake->input_bytes, slot + 1, intake->input_bytes);
+    }
+    return count;
+}
+
+static void intake_advance(Intake *intake) {
+    bool anyone = false;
+    for (size_t at = 0; at < intake->seated; at++) {
+        Seat *seat = intake->seats[at];
+        uint8_t *slot = slot_of(intake, seat, intake->current);
+        bool absent = seat->absent[intake->current % MEMORY_TICKS] = *slot == EMPTY;
+        seat->misses += absent;
+        anyone |= !absent;
+        *slot = EMPTY;
+    }
+    intake->missing += !anyone;
+    intake->current++;
+}

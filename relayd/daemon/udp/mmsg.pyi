@@ -1,0 +1,6 @@
+from collections.abc import Mapping
+
+from relayd.core.path import Datagram, Path
+
+def receive(fd: int, paths: Mapping[bytes, Path], /) -> tuple[list[Datagram], int]: ...
+def send(fd: int, owner: object, datagrams: list[Datagram], /) -> tuple[int, int]: ...

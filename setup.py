@@ -1,0 +1,28 @@
+"""The compiled data path. Where it cannot be built, the install goes on without it."""
+
+import sys
+from glob import glob
+
+from setuptools import Extension, setup
+
+
+def extension(name: str, source: str, **more: list[str]) -> Extension:
+    limited_api = [("Py_LIMITED_API", "0x030B0000")]
+    return Extension(name, [source], optional=True, py_limited_api=True, define_macros=limited_api, **more)
+
+
+DATA_PATH = "relayd/core/datapath/c"
+EXTENSIONS = [
+    extension(
+        "relayd.core.datapath.compiled",
+        f"{DATA_PATH}/compiled.c",
+        depends=glob(f"{DATA_PATH}/*.h"),
+        libraries=["crypto"],
+    ),
+    extension("relayd.daemon.udp.mmsg", "relayd/daemon/udp/mmsg.c"),
+]
+
+setup(
+    ext_modules=EXTENSIONS if sys.platform == "linux" else [],
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)
