@@ -140,7 +140,9 @@ class Trial:
             self.both(lambda twin: twin.connections.pop(at).close())
         else:
             almost_spent = (self.senders[at].traffic.down_sequence - 3) & U32
-            name, value = random.choice((("path", random.choice(PATHS)), ("sequence", almost_spent)))
+            name, value = random.choice(
+                (("path", random.choice(PATHS)), ("sequence", almost_spent), ("follows", False))
+            )
             self.both(lambda twin: setattr(twin.connections[at], name, value))
 
     def change_seats(self) -> None:
@@ -232,7 +234,13 @@ class Trial:
             sender.hashes = random.choice((sender.hashes + min(count, 1), sender.hashes // 2, 0))
             return wire.item(UpItem.HASHES, datagrams.HASHES.pack(first) + hashes)
         message = wire.item(random.choice(list(Request)).number, random.randbytes(random.choice((0, 4, 200))))
-        bodies = (b"", random.randbytes(8), random.randbytes(10), bytes(4) + message)
+        bodies = (
+            b"",
+            random.randbytes(8),
+            random.randbytes(10),
+            bytes(4) + message,
+            bytes(4) + wire.item(0) * 33,
+        )
         return wire.item(random.randrange(7), random.choice(bodies))
 
 

@@ -47,7 +47,9 @@ def test_both_agree_on_random_datagrams_that_meet_every_check(compiled):
     }
 
 
-@pytest.mark.parametrize(("name", "value"), [("FAR_BEHIND", 9), ("RECORD_BYTES", 1156), ("_NO_LAG", -1)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("MESSAGES_PER_CREDIT", 40), ("RECORD_BYTES", 1156), ("_NO_LAG", -1)]
+)
 def test_a_planted_difference_is_found(compiled, monkeypatch, name, value):
     monkeypatch.setattr(python, name, value)
     with pytest.raises(AssertionError):

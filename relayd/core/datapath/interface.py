@@ -14,8 +14,8 @@ from relayd_protocol.model import Stats
 from relayd_protocol.options import Options
 from relayd_protocol.upstream import Items
 
-FAR_BEHIND = 256
-"""Records. Redundancy hides no delay from a client that lacks more, and would slow its download."""
+MESSAGES_PER_CREDIT = 16
+"""Messages are slow to decode, so this many count as one more datagram towards a connection's rate."""
 
 
 class Connection(Protocol):
@@ -30,6 +30,8 @@ class Connection(Protocol):
     """Records that the client has, with no gap."""
     rtt_ms: int
     redundancy: int
+    follows: bool
+    """While it is false, `send_newest` sends this connection heartbeats only."""
     heard_at: float
     """When, on its channel's clock, the client last showed that it hears the relay."""
 
@@ -52,10 +54,7 @@ class Feed(Protocol):
     """When tick 0 would have been due, or 0 while no ticks run."""
 
     def send_newest(self, tail: list[bytes], heartbeat: bytes, /) -> None:
-        """One datagram each, with as many of the records before the head as each one lacks and asked for.
-
-        One that is more than `FAR_BEHIND` gets the newest alone.
-        """
+        """One datagram each, with as many of the records before the head as each one lacks and asked for."""
 
     def forget_lag(self) -> None:
         """Reports no lag for the datagrams received so far."""

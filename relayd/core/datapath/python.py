@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from relayd.aggregator import Aggregator
-from relayd.core.datapath.interface import FAR_BEHIND, Unusual
+from relayd.core.datapath.interface import MESSAGES_PER_CREDIT, Unusual
 from relayd.core.monitor import Monitor
 from relayd.core.path import Datagram, Path
 from relayd.core.policy import Policy
@@ -89,7 +89,7 @@ class DataPath:
             raise _Dropped("replayed")
         if now >= connection.refill_at:
             connection.credit, connection.refill_at = self._policy.datagrams_per_s, now + 1
-        if not connection.credit:
+        if connection.credit <= 0:
             raise _Dropped("rate_limited")
         connection.credit -= 1
         return connection.take_up(clear, path, now)
@@ -165,10 +165,10 @@ class Feed:
                 break
             bodies.append(record + bodies[-1])
         for connection in self.connections:
-            count = self.head - connection.acked
-            if count > connection.redundancy:
-                count = 1 if count > FAR_BEHIND else connection.redundancy + 1
-            count = min(max(count, 0), len(bodies) - 1)
+            if not (connection.follows or heartbeat):
+                continue
+            lacks = max(self.head - connection.acked, 0) if connection.follows else 0
+            count = min(lacks, connection.redundancy + 1, len(bodies) - 1)
             if len(bodies[count]) + len(heartbeat) <= RECORD_BYTES:
                 connection.send(self.head - count, bodies[count] + heartbeat)
             else:
@@ -198,6 +198,7 @@ class Connection:
         self.acked = acked
         self.rtt_ms = rtt_ms
         self.redundancy = 1
+        self.follows = True
         self.lag_us = _NO_LAG
         self.heard_at = channel.clock
         self._hashes = 0
@@ -230,6 +231,7 @@ class Connection:
         elif inputs:
             channel.data_path.monitor.drop("wrong_phase")
         if items:
+            self.credit -= len(items.messages) // MESSAGES_PER_CREDIT
             self._take_hashes(items, seated)
         if sequence == self.window.newest and path != self.path:
             return Unusual(self, path, heard, items or Items())

@@ -49,13 +49,13 @@ typedef struct {
     OBJECT(Channel *channel; Feed *feed; PyObject *match_id, *id, *path, *player;);
     int suite;
     bool watching;
+    char follows;
     Sealer up, down;
     ReplayWindow window;
     unsigned int number, player_number, sequence, first_sequence, heard;
     unsigned short rtt_ms, hashes;
     unsigned char redundancy;
-    unsigned long long credit;
-    long long acked, lag_us;
+    long long credit, acked, lag_us;
     double heard_at, refill_at;
 } Connection;
 
@@ -135,8 +135,9 @@ static PyObject *feed_send_newest(Feed *self, PyObject *args) {
 
     for (Py_ssize_t at = 0; at < PyList_Size(self->connections); at++) {
         Connection *connection = (Connection *)PyList_GetItem(self->connections, at);
-        long long count = self->head - connection->acked;
-        if (count > connection->redundancy) count = count > FAR_BEHIND ? 1 : connection->redundancy + 1;
+        if (!connection->follows && !heartbeat_bytes) continue;
+        long long count = connection->follows ? self->head - connection->acked : 0;
+        if (count > connection->redundancy) count = connection->redundancy + 1;
         count = count < 0 ? 0 : count > fit ? fit : count;
         size_t size = sizes[count];
         memcpy(datagram + sizeof(Down), records + RECORD_BYTES - size, size);
@@ -274,6 +275,10 @@ static int take_up(Connection *self, const Up *up, size_t size, PyObject *path, 
     if (moved || items.has_others || (items.hashes && self->watching)) {
         decoded = PyObject_CallFunction(decode_items, "y#", rest, (Py_ssize_t)(end - rest));
         if (!decoded) return PyErr_ExceptionMatches(DecodeError) ? (PyErr_Clear(), drop(data_path, "malformed")) : -1;
+        PyObject *messages = PyObject_GetAttrString(decoded, "messages");
+        if (!messages) return Py_DECREF(decoded), -1;
+        self->credit -= PyTuple_Size(messages) / MESSAGES_PER_CREDIT;
+        Py_DECREF(messages);
     }
 
     unsigned int heard = (unsigned int)GET(up->heard);
@@ -316,10 +321,11 @@ static int receive_up(DataPath *self, const uint8_t *data, size_t size, PyObject
     if (!sealer_open(&connection->up, clear, size - TAG_BYTES)) return drop(self, "bad_tag");
     if (!window_accept(&connection->window, sequence)) return drop(self, "replayed");
     if (batch->now >= connection->refill_at) {
-        connection->credit = number_of(self->policy, "datagrams_per_s"), connection->refill_at = batch->now + 1;
+        connection->credit = (long long)number_of(self->policy, "datagrams_per_s");
+        connection->refill_at = batch->now + 1;
         if (PyErr_Occurred()) return -1;
     }
-    if (!connection->credit) return drop(self, "rate_limited");
+    if (connection->credit <= 0) return drop(self, "rate_limited");
     connection->credit--;
     return take_up(connection, (const Up *)clear, size - TAG_BYTES, path, batch);
 }
@@ -475,7 +481,7 @@ static int set_up_connection(Connection *self, Channel *channel, PyObject *args)
     self->match_id = keep(channel->match_id), self->path = keep(path), self->player = keep(player);
     self->first_sequence = self->heard = self->sequence;
     self->heard_at = channel->clock, self->refill_at = -INFINITY;
-    self->lag_us = NO_LAG, self->redundancy = 1;
+    self->lag_us = NO_LAG, self->redundancy = 1, self->follows = true;
     if (PyErr_Occurred() || choose_id(self, channel->data_path) < 0) return -1;
     if (PyDict_SetItem(channel->data_path->connections, self->id, (PyObject *)self) < 0) return -1;
     return PyList_Append(self->feed->connections, (PyObject *)self);
@@ -572,7 +578,8 @@ static PyMemberDef connection_members[] = {
     MEMBER(Connection, id, T_OBJECT_EX, READONLY), MEMBER(Connection, match_id, T_OBJECT_EX, READONLY),
     MEMBER(Connection, path, T_OBJECT_EX, 0), MEMBER(Connection, sequence, T_UINT, 0),
     MEMBER(Connection, acked, T_LONGLONG, READONLY), MEMBER(Connection, rtt_ms, T_USHORT, READONLY),
-    MEMBER(Connection, redundancy, T_UBYTE, READONLY), MEMBER(Connection, heard_at, T_DOUBLE, 0), {0}};
+    MEMBER(Connection, redundancy, T_UBYTE, READONLY), MEMBER(Connection, heard_at, T_DOUBLE, 0),
+    MEMBER(Connection, follows, T_BOOL, 0), {0}};
 
 /* A type with no `new` is made only by its owner. */
 static PyObject *make_type(const char *name, size_t size, PyMethodDef *methods, PyMemberDef *members, void *new) {

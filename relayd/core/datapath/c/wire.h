@@ -13,7 +13,7 @@ enum {
 enum {
     DATAGRAM_BYTES = 1200, TAG_BYTES = 16, RECORD_BYTES = 1157, KEY_BYTES = 32, PLAYER_BYTES = 4, INPUT_BYTES = 10,
     PLAYERS = 64, REPLAY_WINDOW = 64, ITEMS = 16, HASHES_IN_FLIGHT = 32, HASH_WINDOW_S = 60,
-    MEMORY_TICKS = 256, FAR_BEHIND = 256,
+    MEMORY_TICKS = 256, MESSAGES_PER_CREDIT = 16,
 };
 
 /* Every field is an array of bytes, so nothing is padded and any address will do. */
