@@ -28,6 +28,9 @@ CATCH_UP_BOUND_S = 5
 LATENCY_BOUND = 1.1
 """The others' median latency during the catch-up, over the lower of those before and after it."""
 MEMORY_BOUND = 1.1
+SPECTATORS = 256
+CROWD_BOUND = 2
+SLOW_LINK_BOUND = 1.3
 
 
 def start_match(net: Simulator) -> list[SimulatedClient]:
@@ -39,11 +42,17 @@ def start_match(net: Simulator) -> list[SimulatedClient]:
             if frame.tick % TICK_RATE == 0:
                 client.report_hash(frame.tick, frame.digest)
 
-    options = {"min_players": PLAYERS, "tick_rate": TICK_RATE, "grace_s": 600}
+    options = {"min_players": PLAYERS, "tick_rate": TICK_RATE, "grace_s": 600, "max_spectators": SPECTATORS}
     return [
         net.connect(room="room", player=player, options=options, loop=loop, poll_hz=TICK_RATE)
         for player in range(PLAYERS)
     ]
+
+
+def play_match(net: Simulator, frames: int) -> list[SimulatedClient]:
+    players = start_match(net)
+    net.run_until(lambda: players[0].stats().frames >= frames, timeout_s=frames / TICK_RATE + 10, step_s=1)
+    return players
 
 
 def relay_bytes(net: Simulator) -> int:
@@ -73,6 +82,37 @@ def restart_in_simulator(net: Simulator, token: str, frames: int) -> float:
     began, client = net.now, net.connect(resume=token, link=LINK)
     net.run_until(lambda: len(client.frames) >= frames)
     return net.now - began
+
+
+def bytes_over_needed(
+    net: Simulator, token: str, witness: SimulatedClient, link: Link
+) -> tuple[float, float]:
+    """Restarts a player, until it is level with the witness. Returns the seconds, and all the bytes that
+    it was sent over those of the log's records.
+    """
+    began, client, sizes = net.now, net.connect(resume=token, link=link), []
+
+    def note(data: bytes, address: tuple[str, int], up: bool) -> None:
+        if not up and address == client.endpoint.address:
+            sizes.append(len(data))
+
+    net.taps.append(note)
+    net.run_until(lambda: len(client.frames) >= witness.stats().frames - TICK_RATE, timeout_s=600)
+    net.taps.remove(note)
+    client.close()
+    assert client.match
+    return net.now - began, sum(sizes) / sum(map(len, net.journal(client.match.id).reader.records()))
+
+
+def alone_and_in_a_crowd(net: Simulator, token: str, frames: int, spectators: int) -> tuple[float, float]:
+    """A restarted player's seconds to catch up: alone, and when spectators have just begun to."""
+    alone_s = restart_in_simulator(net, token, frames)
+    crowd = []
+    for _ in range(spectators):
+        crowd.append(net.connect(room="room", role="spectator"))
+        net.run(0.002)
+    net.run_until(lambda: all(spectator.match for spectator in crowd))
+    return alone_s, restart_in_simulator(net, token, frames)
 
 
 def resume(address: str, token: str) -> Client:
@@ -134,9 +174,7 @@ def main() -> None:
 def speed(minutes: float) -> None:
     """Plays the match in the simulator, hands it to a real relay, and restarts one player there."""
     frames, net = round(minutes * 60 * TICK_RATE), Simulator()
-    simulated = start_match(net)
-    net.run_until(lambda: simulated[0].stats().frames >= frames, timeout_s=minutes * 60 + 10, step_s=1)
-    token, *other_tokens = (str(client.resume_token) for client in simulated)
+    token, *other_tokens = (str(client.resume_token) for client in play_match(net, frames))
     print(f"{frames} frames over {LINK}")
     print(f"in virtual time, where computing is free: {restart_in_simulator(net, token, frames):.2f} s")
     net.relay.stop()
@@ -162,6 +200,36 @@ def speed(minutes: float) -> None:
     ratio = statistics.median(during) / min(statistics.median(before), statistics.median(later))
     print(f"ratio of the medians: {ratio:.2f} (bound {LATENCY_BOUND})")
     sys.exit(restarted.result() > CATCH_UP_BOUND_S or ratio > LATENCY_BOUND)
+
+
+@main.command()
+@click.option("--minutes", default=5.0, show_default=True)
+def crowd(minutes: float) -> None:
+    """Compares a player's catch-up alone with one beside spectators who catch up too, in the simulator."""
+    frames, net = round(minutes * 60 * TICK_RATE), Simulator()
+    token = str(play_match(net, frames)[0].resume_token)
+    alone_s, crowded_s = alone_and_in_a_crowd(net, token, frames, SPECTATORS)
+    print(f"{frames} frames: {alone_s:.2f} s alone, {crowded_s:.2f} s beside {SPECTATORS} spectators")
+    print(f"ratio: {crowded_s / alone_s:.2f} (bound {CROWD_BOUND})")
+    sys.exit(crowded_s / alone_s > CROWD_BOUND)
+
+
+@main.command()
+@click.option("--minutes", default=2.0, show_default=True)
+@click.option("--queue-ms", "queues_ms", multiple=True, default=(20.0, 50.0, 200.0, 1000.0, 10_000.0))
+def slow_link(minutes: float, queues_ms: tuple[float, ...]) -> None:
+    """Compares the bytes sent to a player who catches up at 200 kbit/s with the log's, in the simulator."""
+    ratios = []
+    for loss in (0, 0.05):
+        for queue_ms in queues_ms:
+            net = Simulator()
+            crashed, witness, *_ = play_match(net, round(minutes * 60 * TICK_RATE))
+            link = Link(rtt_ms=100, jitter_ms=10, loss=loss, rate_kbps=200, queue_ms=queue_ms)
+            seconds, ratio = bytes_over_needed(net, str(crashed.resume_token), witness, link)
+            print(f"loss {loss:.0%}, queue {queue_ms:g} ms: {ratio:.2f} times the bytes, {seconds:.1f} s")
+            ratios.append(ratio)
+    print(f"the most: {max(ratios):.2f} (bound {SLOW_LINK_BOUND})")
+    sys.exit(max(ratios) > SLOW_LINK_BOUND)
 
 
 @main.command()

@@ -104,8 +104,8 @@ class Relay:
         return None
 
     def _upkeep_at(self) -> float:
-        has_chores = self._gate.queue or self._rooms.repairs.rounds
-        chores_at = self._chores_at if has_chores else max(self._chores_at, self._exchanges.deadline)
+        wanted_at = min(self._rooms.repairs.deadline, self._exchanges.deadline)
+        chores_at = self._chores_at if self._gate.queue else max(self._chores_at, wanted_at)
         return min(chores_at, self._tidy_at)
 
     def _clock(self) -> float:
@@ -116,6 +116,7 @@ class Relay:
         self._tidy_at = now + 1
         self._gate.expire(now)
         self._rooms.members.expire(now)
+        self._rooms.repairs.expire(now)
         self._context.store.tidy(now, self._context.wall_clock())
         self._list_requests.expire(now)
 

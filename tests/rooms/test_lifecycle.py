@@ -16,7 +16,9 @@ from tests.rooms.support import (
     notices,
     refusals,
     room_inside,
+    seated,
     start_match,
+    watch,
 )
 from tests.support import seat_players
 
@@ -153,6 +155,42 @@ def test_a_pause_runs_out(net):
     assert second.state == "paused"
     assert_playing(net, first, second)
     assert events(second) == [("paused", 1, "requested"), ("unpaused", 1, "timeout")]
+
+
+@pytest.mark.parametrize("grace_s", [0, 5])
+def test_a_pause_holds_every_seat_and_every_spectators_place(net, grace_s):
+    first, second = start_match(net, grace_s=grace_s)
+    spectator = watch(net)
+    for client in (second, spectator):
+        client.close()
+    first.pause()
+    net.run(seconds=30)
+    back = [net.connect(resume=client.resume_token) for client in (second, spectator)]
+    net.run(seconds=1)
+    assert [client.state for client in back] == ["paused", "paused"]
+
+
+def test_the_grace_goes_on_after_a_pause_where_it_stood(net):
+    first, second = start_match(net, grace_s=5)
+    second.close()
+    net.run(seconds=3 + 3)
+    first.pause()
+    net.run(seconds=20)
+    first.unpause()
+    net.run(seconds=1.5)
+    assert seated(first) == [1, 2]
+    net.run(seconds=1.5)
+    assert seated(first) == [1]
+
+
+def test_a_pause_does_not_keep_a_room_in_which_nobody_waits(net):
+    players = start_match(net, max_pause_s=86400, empty_timeout_s=5)
+    players[0].pause()
+    net.run(seconds=1)
+    for player in players:
+        player.close()
+    net.run(seconds=3 + 5 + 1)
+    assert net.journal(players[0].match.id).result.reason == "abandoned"
 
 
 def test_a_lobby_runs_out(net):

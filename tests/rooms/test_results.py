@@ -3,6 +3,8 @@
 import json
 from functools import partial
 
+import pytest
+
 from relayd.testing import Simulator
 from tests.rooms.support import LOSSY, assert_playing, refusals, room_inside, start_match, watch
 
@@ -87,6 +89,31 @@ def test_a_match_that_everyone_left_has_a_result_too(net):
     net.run(seconds=0.5)
     result = json.loads(net.relay.disk.load(f"results/{players[0].match.id}.json"))
     assert (result["reason"], result["aborted"]) == ("abandoned", True)
+
+
+@pytest.mark.parametrize("winner_goes", ["leave", "close"])
+@pytest.mark.parametrize("after_s", [0, 1, 5])
+@pytest.mark.parametrize("empty_timeout_s", [0, 5])
+def test_a_match_with_a_report_is_never_abandoned(net, winner_goes, after_s, empty_timeout_s):
+    winner, loser = start_match(net, empty_timeout_s=empty_timeout_s, tick_rate=10)
+    winner.report_result(b"won")
+    loser.close()
+    net.run(seconds=0.2 + after_s)
+    getattr(winner, winner_goes)()
+    net.run(seconds=10)
+    result = net.journal(winner.match.id).result
+    assert (result.reason, result.reports) == ("result_wait", {1: b"won"})
+
+
+def test_a_match_with_a_report_keeps_its_outcome_when_its_room_gives_way(net):
+    winner, loser = start_match(net, empty_timeout_s=86400, tick_rate=10)
+    winner.report_result(b"won")
+    loser.close()
+    winner.leave()
+    net.run(seconds=70)
+    net.relay.policy.max_rooms = 1
+    start_match(net, room="other")
+    assert net.journal(winner.match.id).result.reason == "result_wait"
 
 
 def fail_once(log, frame):

@@ -82,6 +82,7 @@ class HostedRoom:
     # Clients
 
     def connect(self, member: Member, traffic: Traffic, path: Path, join: Join, now: float) -> Welcome:
+        self.membership.pay_for_resume(member)
         connection = self.membership.connect(member, traffic, path, join)
         self._broadcast.greet(now)
         messages = self.state.seats[member.player].messages if member.role is Role.PLAYER else 0
@@ -153,6 +154,7 @@ class HostedRoom:
             for peer in players.values():
                 peer.miss_rate += (misses.get(peer.player, 0) / frames - peer.miss_rate) / 4
         self.room.rtt_s = max((connection.rtt_ms for connection in players), default=0) / 1000
+        self.room.redundancy = max((connection.redundancy for connection in players), default=1)
         monitor.count("inputs", "late", stats.late - before.late)
         monitor.count("inputs", "future", stats.reject - before.reject)
         monitor.count("inputs", "duplicate", stats.dupe - before.dupe)

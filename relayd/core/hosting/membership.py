@@ -4,11 +4,14 @@ from collections import deque
 from collections.abc import Callable
 
 from relayd.core.datapath.interface import Channel, Connection
+from relayd.core.hosting import costs
 from relayd.core.hosting.members import FAREWELLS, Member, MemberIndex
 from relayd.core.hosting.peer import Peer
 from relayd.core.path import Path
+from relayd.core.room.budget import Budget
 from relayd.core.room.room import Room
 from relayd_protocol.codes import ErrorCode, Phase, Reason, Role
+from relayd_protocol.errors import RelayError
 from relayd_protocol.handshake import Join
 from relayd_protocol.keys import Traffic
 from relayd_protocol.limits import PLAYERS
@@ -28,6 +31,7 @@ class Membership:
         self._index = index
         self._note = note
         self._absent_since: dict[Member, float] = {}
+        self._budgets: dict[Member, Budget] = {}
 
     # Members
 
@@ -46,6 +50,7 @@ class Membership:
             self.retired.append(member)
             return
         self.members[member] = None
+        self._budgets[member] = Budget(costs.MEMBER_BURST_S)
         if member.role is Role.PLAYER:
             if member.player not in self._state.seats:
                 self._room.join(member.player, member.data)
@@ -55,7 +60,7 @@ class Membership:
         """The member may not resume, and is told why if it tries."""
         if peer := self.members[member]:
             self.disconnect(peer, code)
-        del self.members[member]
+        del self.members[member], self._budgets[member]
         self._absent_since.pop(member, None)
         self.retired.append(member)
         self._index.retire(member, code)
@@ -74,6 +79,13 @@ class Membership:
     def peer_of(self, connection: Connection) -> Peer | None:
         return self.players.get(connection) or self.spectators.get(connection)
 
+    def pay_for_resume(self, member: Member) -> None:
+        """Raises RelayError if the member is over its budget."""
+        budget, clock = self._budgets[member], self._room.clock
+        if not budget.allows(clock):
+            raise RelayError(ErrorCode.RATE_LIMITED, "this member has asked too much of the relay; try again")
+        budget.spend(costs.RESUME_S / costs.MEMBER_SHARE, clock)
+
     def connect(self, member: Member, traffic: Traffic, path: Path, join: Join) -> Connection:
         if older := self.members[member]:
             self.disconnect(older, None if member.holder == join.instance else ErrorCode.REPLACED)
@@ -82,7 +94,7 @@ class Membership:
             traffic, path, member.player if playing else None, join.records, join.rtt_ms
         )
         feed, peers = (channel.players, self.players) if playing else (channel.spectators, self.spectators)
-        peer = Peer(member, connection, feed, self._state.options.tick_rate)
+        peer = Peer(member, connection, feed, self._budgets[member], self._state.options.tick_rate)
         self.members[member] = peers[connection] = peer
         self._absent_since.pop(member, None)
         if playing:
@@ -126,7 +138,8 @@ class Membership:
         heard_by = clock - options.offline_after_s
         if silent := [peer for peer in peers if peer.connection.heard_at < heard_by]:
             self.drop(silent)
-        if len(self.members) > len(peers):
+        if len(self.members) > len(peers) and self._state.phase is not Phase.PAUSED:
+            now = self._room.grace_clock
             for member in [member for member in self.watching() if not self.members[member]]:
-                if clock - self._absent_since.setdefault(member, clock) >= options.grace_s:
+                if now - self._absent_since.setdefault(member, now) >= options.grace_s:
                     self.retire(member, ErrorCode.RECONNECT_FAILED)

@@ -3,18 +3,25 @@
 from collections.abc import Callable
 
 from relayd.core.datapath.interface import Connection, Feed
+from relayd.core.hosting.congestion import CongestionWindow
 from relayd.core.hosting.members import Member
 from relayd.core.path import Path
+from relayd.core.room.budget import Budget
 from relayd.core.room.hashes import SpectatorHashes
 from relayd_protocol.codes import DatagramKind, Role
 
 
 class Peer:
-    def __init__(self, member: Member, connection: Connection, feed: Feed, tick_rate: int) -> None:
+    def __init__(
+        self, member: Member, connection: Connection, feed: Feed, budget: Budget, tick_rate: int
+    ) -> None:
         self.member = member
         self.player = member.player
         self.connection = connection
         self.feed = feed
+        self.budget = budget
+        """The member's share of the relay's time, on the room's clock. It outlasts the connection."""
+        self.window = CongestionWindow()
         self.miss_rate = 0.0
         """The share of recent ticks that had no input of this player's."""
         self.hashes = SpectatorHashes(member.player) if member.role is Role.SPECTATOR else None

@@ -1,93 +1,76 @@
-"""Fills the gaps that clients report, from the log, in rounds that each wait for the client's next report."""
+"""Fills the gaps that clients report, between ticks: players first, and each member within its budget."""
 
-from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
+import math
 
+from relayd.core.hosting import costs
+from relayd.core.hosting.congestion import CongestionWindow
+from relayd.core.hosting.download import Download, HistoryLost, Report
 from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.hosting.peer import Peer
-from relayd.core.room.log import RoomLog
+from relayd.core.hosting.timers import Timers
+from relayd.core.room.budget import Budget
 from relayd_protocol.codes import ErrorCode
-from relayd_protocol.limits import RECORD_BYTES
 
-_FEWEST, _FIRST, _MOST = 16, 64, 128
-"""Datagrams in a round. A whole round must fit the socket's buffer of a game that polls rarely."""
-_CONGESTED = 0.35
-"""A path that lost this share of a round is taken to be overloaded by it, and not just lossy."""
-_TURN_DATAGRAMS = 2
-_TURNS = 2
-
-
-@dataclass(slots=True)
-class Round:
-    gaps: deque[tuple[int, int]]
-    """Still to fill, each as its first record and its end."""
-    size: int
-    datagrams: int = 0
-    records: int = 0
-    reached: int = 0
-    arrives_at: float = 0
-    """From then on, a client's report takes the whole round into account."""
-
-    def next_size(self, gaps: deque[tuple[int, int]]) -> int:
-        if self.datagrams < self.size:
-            return self.size
-        lost = sum(min(end, self.reached) - first for first, end in gaps if first < self.reached)
-        return max(self.size // 2, _FEWEST) if lost > _CONGESTED * self.records else min(self.size * 2, _MOST)
+_TURNS = 4
+"""In one call of `work`."""
+_BURST_S = 0.002
+_IDLE_S = 5.0
+"""A peer that has reported no gap for this long has none."""
 
 
 class Repairs:
     def __init__(self) -> None:
-        self.rounds: dict[Peer, tuple[HostedRoom, Round]] = {}
-        """Those under way, in the order of their next turns."""
-        self._newest: WeakKeyDictionary[Peer, Round] = WeakKeyDictionary()
+        self._downloads: dict[Peer, Download] = {}
+        self._players: dict[Peer, HostedRoom] = {}
+        self._spectators: dict[Peer, HostedRoom] = {}
+        """Those who wait for a turn, in order."""
+        self._paced = Timers[tuple[HostedRoom, Peer]]()
+        """Those whose links are not ready for the next datagram yet."""
+        self._budget = Budget(_BURST_S)
 
-    def request(
-        self, hosted: HostedRoom, peer: Peer, reported: Iterable[tuple[int, int]], now: float
-    ) -> None:
-        """Starts a round, unless the gaps were reported before the last one could have arrived."""
-        last, head = self._newest.get(peer), peer.feed.head
-        if peer in self.rounds or (last and now < last.arrives_at):
-            return
-        gaps = deque((first, min(first + count, head)) for first, count in reported if count and first < head)
-        if gaps:
-            self._newest[peer] = Round(gaps, last.next_size(gaps) if last else _FIRST)
-            self.rounds[peer] = hosted, self._newest[peer]
+    @property
+    def deadline(self) -> float:
+        """When `work` next has any."""
+        return -math.inf if self._players or self._spectators else self._paced.deadline
+
+    def request(self, hosted: HostedRoom, peer: Peer, report: Report) -> None:
+        """A member that is over its budget is not answered. Clients repeat their reports."""
+        if download := self._downloads.get(peer):
+            download.take(report)
+        else:
+            self._downloads[peer] = Download(peer, hosted.room.log, report)
+        self._line_up(hosted, peer)
+
+    def _line_up(self, hosted: HostedRoom, peer: Peer) -> None:
+        if peer.budget.allows(hosted.room.clock):
+            (self._spectators if peer.watching else self._players)[peer] = hosted
 
     def work(self, now: float) -> None:
-        for _ in range(min(_TURNS, len(self.rounds))):
-            self._take_turn(next(iter(self.rounds)), now)
+        while self._paced.deadline <= now:
+            self._line_up(*self._paced.pop()[1])
+        for _ in range(_TURNS):
+            if (line := self._players or self._spectators) and self._budget.allows(now):
+                peer = next(iter(line))
+                self._take_turn(line.pop(peer), peer, now)
 
-    def _take_turn(self, peer: Peer, now: float) -> None:
-        hosted, current = self.rounds.pop(peer)
-        if not hosted.membership.peer_of(peer.connection):
+    def _take_turn(self, hosted: HostedRoom, peer: Peer, now: float) -> None:
+        download = self._downloads.get(peer)
+        if not download or not hosted.membership.peer_of(peer.connection):
             return
-        for _ in range(_TURN_DATAGRAMS):
-            first, end = current.gaps.popleft()
-            body, count = _fill(hosted.room.log, first, end)
-            if not count:
-                hosted.membership.drop([peer], ErrorCode.HISTORY_LOST)
-                return
-            peer.connection.send(first, body)
-            current.datagrams += 1
-            current.records += count
-            current.reached = first + count
-            if current.reached < end:
-                current.gaps.appendleft((current.reached, end))
-            if not current.gaps or current.datagrams == current.size:
-                current.arrives_at = now + min(peer.connection.rtt_ms / 1000, 1) + 0.01
-                return
-        self.rounds[peer] = hosted, current
+        try:
+            cost_s = download.take_turn(now)
+        except HistoryLost:
+            hosted.membership.drop([peer], ErrorCode.HISTORY_LOST)
+            return
+        self._budget.spend(cost_s / costs.REPAIR_SHARE, now)
+        peer.budget.spend(cost_s / costs.MEMBER_SHARE, hosted.room.clock)
+        if download.can_send and now < peer.window.send_at:
+            self._paced.set((hosted, peer), peer.window.send_at)
+        elif download.can_send:
+            self._line_up(hosted, peer)
 
-
-def _fill(log: RoomLog, first: int, end: int) -> tuple[bytes, int]:
-    """As many of the records as fit in a datagram, and their number."""
-    body, count = bytearray(), 0
-    while first + count < end and (records := log.read(first + count, end)):
-        for record in records:
-            if len(body) + len(record) > RECORD_BYTES:
-                return bytes(body), count
-            body += record
-            count += 1
-    return bytes(body), count
+    def expire(self, now: float) -> None:
+        """Lets go of finished downloads. No report tells of the last datagrams, since they leave no gap."""
+        for peer in [peer for peer, each in self._downloads.items() if now - each.report.at > _IDLE_S]:
+            del self._downloads[peer]
+            peer.window, peer.connection.follows = CongestionWindow(), True

@@ -5,10 +5,12 @@ from functools import partial
 
 from relayd.core.context import Context
 from relayd.core.datapath.interface import DataPath, Unusual
+from relayd.core.hosting.download import Report
 from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.hosting.members import MemberIndex
 from relayd.core.hosting.repair import Repairs
 from relayd.core.hosting.timers import Timers
+from relayd.core.room.lifecycle import anyone_reported
 from relayd.core.room.log import RoomLog
 from relayd.core.room.schedule import Slots
 from relayd.core.storage.keys import Signed
@@ -81,7 +83,8 @@ class Rooms:
             if ticks_over > 0 or rooms_over > 0:
                 ticks_over, rooms_over = ticks_over - hosted.player_ticks, rooms_over - 1
                 hosted.note("evicted")
-                hosted.end_at_once(EndReason.CLOSED)
+                reported = anyone_reported(hosted.state)
+                hosted.end_at_once(EndReason.RESULT_WAIT if reported else EndReason.CLOSED)
                 hosted.publish_result()
                 self._remove(hosted)
 
@@ -134,13 +137,13 @@ class Rooms:
         self.timers.set(hosted, max(hosted.deadline(), now))
 
     def receive(self, unusual: Unusual, now: float) -> None:
-        connection, new_path, _, items = unusual
+        connection, new_path, heard, items = unusual
         # An earlier datagram of the same batch may have closed the connection, or the room.
         hosted = self.by_match.get(connection.match_id)
         if hosted and (peer := hosted.membership.peer_of(connection)):
             try:
                 if items.gaps:
-                    self.repairs.request(hosted, peer, items.gaps, now)
+                    self.repairs.request(hosted, peer, Report(items.gaps, heard, now))
                 hosted.receive(peer, new_path, items)
                 self.wake(hosted, now)
             except Exception as error:

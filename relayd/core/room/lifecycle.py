@@ -42,8 +42,12 @@ def _unreported(state: RoomState) -> int:
     return sum(seat.report is None for seat in state.seats.values())
 
 
+def anyone_reported(state: RoomState) -> bool:
+    return _reported(state) > 0
+
+
 def all_reported(state: RoomState) -> bool:
-    return not _unreported(state) and _reported(state) > 0
+    return not _unreported(state) and anyone_reported(state)
 
 
 def most_reported(state: RoomState) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from relayd.core.datapath.interface import Inputs
 from relayd.core.monitor import Monitor
 from relayd.core.room.hashes import Hashes
-from relayd.core.room.lifecycle import Lifecycle, out_of_ticks
+from relayd.core.room.lifecycle import Lifecycle, anyone_reported, out_of_ticks
 from relayd.core.room.log import RoomLog
-from relayd.core.room.mailbox import Mailbox
+from relayd.core.room.mailbox import Mailbox, player_rate
 from relayd.core.room.requests import Requests
 from relayd.core.room.schedule import GRID_S, STALL_S, Schedule, Slots
 from relayd.core.room.seats import Seats
@@ -45,8 +45,12 @@ class Room:
         self.schedule: Schedule | None = None
         self.clock = 0.0
         """What the room's timers run on. It stands still while the relay is stalled."""
+        self.grace_clock = 0.0
+        """What absences are measured on. It stands still in a pause too."""
         self.rtt_s = 0.0
         """The longest round trip of any player."""
+        self.redundancy = 1
+        """The most older records that any player wants in each datagram."""
         self.on_vacate: Callable[[int, Reason], None] = lambda player, reason: None
         self._mailbox = Mailbox()
         self._awaited: set[int] = set()
@@ -105,7 +109,10 @@ class Room:
 
     def step(self, now: float) -> float | None:
         """Writes the record that is due, if any. For a frame, returns when it was due."""
-        self.clock += min(now - self._stepped_at, _LONGEST_STEP_S)
+        elapsed_s = min(now - self._stepped_at, _LONGEST_STEP_S)
+        self.clock += elapsed_s
+        if self.state.phase is not Phase.PAUSED:
+            self.grace_clock += elapsed_s
         self._stepped_at = now
         if self.schedule and (self.log.waiting or self.state.phase is not _RUNNING):
             self._update_phase(now)
@@ -128,7 +135,7 @@ class Room:
         if self._awaited and self.clock >= RECOVERY_WAIT_S and self.state.phase is not Phase.LOADING:
             self.seats.go_offline(sorted(self._awaited))
             self._awaited.clear()
-        self.seats.expire(self.clock)
+        self.seats.expire(self.grace_clock)
         self._update_phase(now)
 
     def tidy(self) -> None:
@@ -139,6 +146,8 @@ class Room:
 
     def end(self, reason: EndReason) -> None:
         if not self.state.ended:
+            if reason is EndReason.ABANDONED and anyone_reported(self.state):
+                reason = EndReason.RESULT_WAIT  # the match has an outcome, and the other reports never came
             self.judge_hashes()
             self.inputs.playing = False
             self.hashes.expire(everything=True)
@@ -158,7 +167,7 @@ class Room:
     def _write_frame(self, now: float) -> None:
         state = self.state
         if self._mailbox.queues:
-            self._handle_messages(self.inputs.frame_bytes(state.inputs))
+            self._handle_messages(self.inputs.frame_bytes(state.inputs), 1 / state.options.tick_rate)
         inputs, digest, frame = self.inputs.commit(state.inputs)
         self._monitor.counts["inputs", "accepted"] += len(inputs)
         state.take_frame(inputs, digest)
@@ -167,7 +176,7 @@ class Room:
         self._append(frame)
 
     def _write_events(self, now: float) -> None:
-        self._handle_messages(0)
+        self._handle_messages(0, GRID_S)
         self._lifecycle.advance(self.clock)
         if self.log.waiting:
             self._append(b"")
@@ -181,8 +190,10 @@ class Room:
             log.checkpoint_at = self.state.records + CHECKPOINT_EVERY
             log.journal.checkpoint(self.state, self.inputs.stats())
 
-    def _handle_messages(self, frame_bytes: int) -> None:
-        for player, message in self._mailbox.take(self.log.space_beside(frame_bytes)):
+    def _handle_messages(self, frame_bytes: int, period_s: float) -> None:
+        space = self.log.space_beside(frame_bytes)
+        bytes_per_s = player_rate(frame_bytes, self.redundancy, 1 / period_s)
+        for player, message in self._mailbox.take(space, bytes_per_s, self.clock, self.clock + period_s):
             code = self._requests.handle(player, message)
             self._monitor.count("requests", code or "ok")
 

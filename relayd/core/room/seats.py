@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from relayd_protocol.codes import EventKind, Reason
+from relayd_protocol.codes import EventKind, Phase, Reason
 from relayd_protocol.model import Event
 from relayd_protocol.state import RoomState
 
@@ -44,6 +44,8 @@ class Seats:
 
     def expire(self, now: float) -> None:
         """Frees seats held past the grace, except a leader's whose role has nobody to move to."""
+        if self._state.phase is Phase.PAUSED:
+            return
         for seat in [seat for seat in self._state.seats.values() if not seat.online]:
             since = self._offline_since.setdefault(seat.player, now)
             if now - since >= self._state.options.grace_s and seat.player != self._state.leader:
