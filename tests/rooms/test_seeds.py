@@ -3,6 +3,7 @@
 import pytest
 
 from relayd.core.datapath.python import Connection
+from relayd.core.hosting.download import Download
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.seats import Seats
@@ -23,11 +24,27 @@ def post_repeats_too(mailbox, player, logged, first, messages, post=Mailbox.post
     post(mailbox, player, logged, logged, messages)
 
 
+def believe_any_gap(download, report, apply=Download._apply):
+    feed = download._peer.feed
+    head, feed.head = feed.head, download._log.state.records
+    apply(download, report)
+    if download._unsent:
+        batch = download._next_batch()
+        download._send(batch.first, batch.body, report.at)
+    feed.head = head
+
+
+def serve_the_highest_id(mailbox, until):
+    return max(mailbox.queues, default=None)
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "bug"),
     [
         (Seats, "ensure_leader", lambda *_: None),
         (Mailbox, "post", post_repeats_too),
+        (Mailbox, "_next_player", serve_the_highest_id),
+        (Download, "_apply", believe_any_gap),
         (Rooms, "_remove", lambda *_: None),
         (Connection, "close", lambda *_: None),
     ],

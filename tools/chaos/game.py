@@ -64,4 +64,8 @@ class Game:
         if self.client.role is Role.SPECTATOR:
             return self.client.state not in (State.CONNECTING, State.RESUMING)
         pressed = self.client.state is State.LOBBY or self.own_presses(self.frames) == self.presses
-        return pressed and self.commands[-1] in self._heard
+        return pressed and self.commands_served
+
+    @property
+    def commands_served(self) -> bool:
+        return self.commands[-1] in self._heard

@@ -50,6 +50,7 @@ def run_trial(world: World) -> None:
         world.move()
     world.heal()
     check_play_goes_on(world)
+    check_benders_gain_nothing(world)
     check_errors(world)
     check_nothing_is_left(world)
     check_no_fork(world.games)
@@ -70,6 +71,19 @@ def check_play_goes_on(world: World) -> None:
         world.net.run_until(lambda: all(game.served for game in world.present()), 20, step_s=0.2)
     stuck = [game for game in world.present() if not game.served]
     assert not stuck, f"stuck: {stuck}"
+
+
+def check_benders_gain_nothing(world: World) -> None:
+    """While they go on with their tricks, an honest player's command comes back at once."""
+    players = [game for game in world.present() if game.client.role is Role.PLAYER]
+    for game in players:
+        game.command(0)
+    world.net.run(0.6)
+    delayed = [game for game in players if game.present and not game.commands_served]
+    assert not delayed, f"delayed: {delayed}"
+    for bender in world.benders.values():
+        bender.stop()
+        bender.check(frame for game in world.games for frame in game.frames)
 
 
 def check_errors(world: World) -> None:

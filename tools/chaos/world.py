@@ -6,7 +6,9 @@ from functools import partial
 from random import Random
 from typing import Any
 
+from relayd import Role
 from relayd.testing import Link, Simulator
+from tools.chaos.bender import TRICKS, Bender
 from tools.chaos.game import Game
 
 SECRET = "a secret that only the simulator knows"
@@ -36,6 +38,7 @@ class World:
             "spectator_delay_s": random.choice((0, 1)),
         }
         self.games: list[Game] = []
+        self.benders: dict[Role, Bender] = {}
         self.story: list[str] = []
         self.crashes = crashes
         self.may_desync = random.random() < 0.2
@@ -57,6 +60,7 @@ class World:
             self.request: 5,
             self.kick: 1,
             self.finish: 0.7,
+            self.bend: 3,
         }
         if crashes:
             self._odds |= {self.stall: 1}
@@ -162,6 +166,13 @@ class World:
         if not self._healed:
             self.tell(fault.__name__)
             fault(game)
+
+    def bend(self, _: Game) -> None:
+        role, trick = self.random.choice((Role.PLAYER, Role.SPECTATOR)), self.random.choice(TRICKS)
+        self.tell(f"the {role} who bends the rules tries {trick}")
+        if role not in self.benders:
+            self.benders[role] = Bender(self.net, role, trick, 40, self.options)
+        self.benders[role].trick = trick
 
     # What happens to the relay
 
