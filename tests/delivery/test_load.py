@@ -6,13 +6,18 @@ import socket
 import pytest
 import trio
 
+from relayd import Role
 from relayd.bots.scrape import Scrape
 from relayd.core.path import Path
 from relayd.daemon import loop
 from relayd.daemon.udp.plain import BATCH
 from relayd_protocol.address import split_address
+from relayd_protocol.handshake import encode_hello
+from tests.handshake.support import Caller
+from tests.rooms.support import start_match
 from tests.support import need, seat_players
 from tools import compare, flood, soak
+from tools.chaos.bender import Bender
 
 
 class EndlessGarbage:
@@ -45,6 +50,83 @@ async def test_ticks_stay_on_time_while_datagrams_come_faster_than_they_are_read
     assert max(lateness) < 0.003
 
 
+class CostlySockets:
+    """Puts the real tick loop on the simulated network. Each datagram takes it virtual time."""
+
+    def __init__(self, net, cost_s, readable):
+        self._net, self._cost_s, self._buffer = net, cost_s, []
+        self.fileno = readable.fileno
+        self.core, net.relay.core = net.relay.core, None
+        net.relay.deliver = self._arrive
+
+    def _arrive(self, datagram):
+        if len(self._buffer) < 256:
+            self._buffer.append(datagram)
+
+    def receive(self):
+        batch, self._buffer = self._buffer[:BATCH], self._buffer[BATCH:]
+        self._net.run((len(batch) + 1) * self._cost_s)
+        return batch
+
+    def send(self, outgoing):
+        for datagram in outgoing:
+            self._net._send_down(datagram)
+        self._net.run(len(outgoing) * self._cost_s)
+        outgoing.clear()
+
+
+def flood_with(net, kind):
+    """Starts 4,000 datagrams a second."""
+    if kind == "seated":
+        Bender(net, Role.PLAYER, "inputs_far_ahead", hz=4000)
+        return
+    caller = Caller(net)
+    forged_join = caller.sealed_join()[:-16] + bytes(16)
+    data = {"garbage": b"garbage", "hellos": encode_hello(bytes(16)), "joins": forged_join}[kind]
+
+    def send():
+        caller.endpoint.send(data)
+        net.call_later(1 / 4000, send)
+
+    send()
+
+
+async def inputs_kept(net, monkeypatch, kind, cost_s):
+    """The share of two players' inputs that make their ticks, during a flood.
+
+    Its first second is left out, since the clients measured their lead on a relay that took no time.
+    """
+    witness, _ = start_match(net, max_players=3, late_join=True)
+    flood_with(net, kind)
+    monkeypatch.setattr(loop, "monotonic", lambda: net.now)
+    monkeypatch.setattr(loop, "sleep", net.run)
+    began, before = net.now, 0
+    with socket.socket(type=socket.SOCK_DGRAM) as always_readable:
+        always_readable.bind(("127.0.0.1", 0))
+        always_readable.sendto(b"", always_readable.getsockname())
+        sockets = CostlySockets(net, cost_s, always_readable)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(loop.TickLoop(sockets.core, sockets).run)
+            while net.now < began + 2:
+                if net.now < began + 1:
+                    before = len(witness.frames)
+                await trio.lowlevel.checkpoint()
+            nursery.cancel_scope.cancel()
+    frames = witness.frames[before:]
+    return sum(bool(frame.input(player)) for frame in frames for player in (1, 2)) / (
+        2 * max(len(frames), 29)
+    )
+
+
+@pytest.mark.parametrize("kind", ["garbage", "hellos", "joins", "seated"])
+async def test_a_flood_that_the_relay_can_read_costs_a_match_no_input(net, monkeypatch, kind):
+    assert await inputs_kept(net, monkeypatch, kind, cost_s=20e-6) == 1
+
+
+async def test_a_flood_that_it_cannot_read_does(net, monkeypatch):
+    assert await inputs_kept(net, monkeypatch, "garbage", cost_s=500e-6) < 0.9
+
+
 def test_the_kernels_drops_show_in_the_metrics(start_relay):
     relay = start_relay()
     relay.process.send_signal(signal.SIGSTOP)
@@ -68,12 +150,12 @@ def test_a_relay_that_is_always_late_slows_its_rooms_and_still_lets_players_in(n
 
 
 @pytest.mark.slow
-def test_a_match_outlives_each_flood_and_no_stranger_gets_more_than_it_sent():
+def test_each_flood_is_counted_and_no_stranger_gets_more_than_it_sent():
     _, garbage, handshakes, seated = flood.flood_a_match(rate=4000, seconds=2)
     assert garbage.dropped["garbage"] and garbage.dropped["oversized"]
     assert handshakes.amplification > 0
     assert seated.dropped["rate_limited"]
-    assert all(each.inputs_kept > 0 and each.amplification < 1 for each in (garbage, handshakes, seated))
+    assert all(each.amplification < 1 for each in (garbage, handshakes, seated))
 
 
 @pytest.mark.slow
