@@ -58,9 +58,14 @@ def test_presses_land_in_order_whatever_is_missed(mono):
     presses = [1 + number // 2 for number in range(60)]
     for bits in presses:
         ours.press(bits)
-    net.run(15)
+
+    def landed():
+        return [own.action for frame in theirs.frames if (own := frame.input(1)) and own.action]
+
+    net.run_until(lambda: len(landed()) >= len(presses), step_s=1)
+    net.run(1)
     assert ours.stats()["inputs_missed"]
-    assert [own.action for frame in theirs.frames if (own := frame.input(1)) and own.action] == presses
+    assert landed() == presses
 
 
 @pytest.mark.parametrize(
