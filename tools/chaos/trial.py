@@ -133,15 +133,20 @@ def check_no_fork(games: list[Game]) -> None:
             assert seen.setdefault((game.client.match.id, tick), frame) == frame, "the log forked"
 
 
-def reported_lost(world: World) -> set[object]:
-    return {line["match"] for line in world.net.relay.monitor.lines if line["event"] == "history_lost"}
+def concluded(world: World) -> set[str]:
+    return {name.removesuffix(".json") for name in world.net.relay.disk.names("results")} - world.too_new
+
+
+def reported_lost(world: World) -> set[str]:
+    return {str(line["match"]) for line in world.net.relay.monitor.lines if line["event"] == "history_lost"}
 
 
 def check_results(world: World) -> None:
     """Every match has one result. What a client was told survives, or the match is reported as lost."""
     disk, lost = world.net.relay.disk, reported_lost(world)
-    results = {name[:32]: json.loads(disk.load(f"results/{name}")) for name in disk.names("results")}
-    assert results == {name[:32]: json.loads(disk.load(f"outbox/{name}")) for name in disk.names("outbox")}
+    results = {name[:32]: json.loads(disk.load(f"outbox/{name}")) for name in disk.names("outbox")}
+    assert results.keys() - world.too_new == concluded(world)
+    assert all(json.loads(disk.load(f"results/{each}.json")) == results[each] for each in concluded(world))
     assert world.wrecked or not lost, "a match was lost"
     for game in world.games:
         match, told = game.client.match, game.client.result
@@ -150,14 +155,19 @@ def check_results(world: World) -> None:
             assert kept, f"the result of {game} is gone"
             if kept["reason"] != "history_lost" or told.match_id not in lost:
                 assert kept == json.loads(json.dumps(result_json(told))), f"{game} was told another result"
-        elif match and not world.wrecked:
-            assert match.id in results, f"the match of {game} has no result"
+        elif match and match.id not in results:
+            # Or it opened on a full disk, and the process died before its keys could be saved.
+            unsaved = any(
+                f"live/{match.id}" in str(line.get("file")) for line in world.net.relay.monitor.lines
+            )
+            assert match.id in world.too_new or (unsaved and world.wrecked), (
+                f"{game} has a match with no result"
+            )
 
 
 def check_journals(world: World) -> None:
     """Whatever else was lost, a match that went on has all that its clients saw."""
-    match_ids = {name.removesuffix(".json") for name in world.net.relay.disk.names("results")}
-    logs = {match_id: Log(world.net.journal(match_id)) for match_id in match_ids - reported_lost(world)}
+    logs = {each: Log(world.net.journal(each)) for each in concluded(world) - reported_lost(world)}
     for log in logs.values():
         assert log.state.ended
         assert world.may_desync or not log.state.desyncs, log.state.desyncs

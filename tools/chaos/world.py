@@ -45,6 +45,8 @@ class World:
         self.torn = self.lost_power = False
         self.disk_full: list[tuple[float, float]] = []
         """From when to when."""
+        self.too_new: set[str] = set()
+        """Matches of which nothing was synced when the power failed."""
         self._began = self.net.now
         self._healed = False
         self._odds: dict[Callable[[Game], None], float] = {
@@ -206,8 +208,12 @@ class World:
 
     def cut_power(self, _: Game) -> None:
         self.lost_power = True
-        self.net.relay.lose_power()
-        self._soon(self.net.relay.start, longest_s=1)
+        relay = self.net.relay
+        for name in relay.disk.names("journals"):
+            if not relay.disk.files[f"journals/{name}"].synced:
+                self.too_new.add(name.removesuffix(".rlog"))
+        relay.lose_power()
+        self._soon(relay.start, longest_s=1)
 
     def heal(self) -> None:
         self.tell("healed")
