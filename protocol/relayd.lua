@@ -8,7 +8,9 @@
 -- a connection in both directions.
 
 -- From here to the end mark, `python -m tools.contract` writes what the construct layouts say.
-local MAGIC, VERSION, SUITE = "R", 1, 1
+local MAGIC, VERSION = "R", 1
+local SUITE_SIGNED, SUITE_ENCRYPTED = 1, 2
+local SEALED = { UP = true, DOWN = true, PROBE = true, CLOSE = true }
 local TAG_BYTES = 16
 local TAGGED = { JOIN = true, WELCOME = true, REFUSED = true, REDIRECT = true, UP = true, DOWN = true, PROBE = true, CLOSE = true }
 local CODES = {
@@ -23,6 +25,7 @@ local CODES = {
     DatagramKind = { [1] = "HELLO", [2] = "CHALLENGE", [3] = "JOIN", [4] = "WELCOME", [5] = "REFUSED", [6] = "REDIRECT", [7] = "LIST", [8] = "ROOMS", [9] = "UNKNOWN_CONNECTION", [10] = "UP", [11] = "DOWN", [12] = "PROBE", [13] = "CLOSE" },
     Method = { [0] = "OPEN", [1] = "TICKET", [2] = "RESUME", [3] = "AUTO_RESUME" },
     Intent = { [0] = "JOIN_OR_CREATE", [1] = "CREATE", [2] = "JOIN" },
+    Capability = { [1] = "ENCRYPTION" },
     UpItem = { [1] = "GAPS", [2] = "MESSAGES", [3] = "HASHES", [4] = "PROOF", [5] = "LEAVE" },
     DownItem = { [1] = "EVENTS", [2] = "FRAME", [3] = "FRAME_AND_EVENTS", [128] = "HEARTBEAT", [129] = "DESYNC" },
     Mark = { [0] = "SAME", [1] = "CHANGED", [2] = "GONE", [3] = "NEW" },
@@ -118,6 +121,8 @@ local LAYOUTS = {
         { name = "room", form = "text", prefix = 1, note = "Empty: the ticket's room, or else quick join." },
         { name = "ticket", form = "text", prefix = 2, note = "The JWT without its last dot and signature." },
         { name = "options", form = "bytes", prefix = 2, note = "One item for each option that the caller set." },
+        { name = "offers", form = "uint", size = 2, optional = true, note = "The sum of each Capability that the client would use." },
+        { name = "needs", form = "uint", size = 2, optional = true, note = "Those of them without which it will not play." },
     },
     WELCOME = {
         { name = "client_nonce", form = "bytes", size = 16, note = "Fresh for each handshake; every answer echoes it." },
@@ -127,6 +132,7 @@ local LAYOUTS = {
         { name = "seat", form = "uint", size = 4, note = "JOINED events in the log before this seat's own." },
         { name = "messages", form = "uint", size = 4, note = "Messages of this seat that are in the log." },
         { name = "room", form = "text", prefix = 1 },
+        { name = "grants", form = "uint", size = 2, optional = true, note = "Those of the JOIN's `offers` that hold on this connection." },
     },
     REFUSED = {
         { name = "client_nonce", form = "bytes", size = 16, note = "Fresh for each handshake; every answer echoes it." },
@@ -347,6 +353,7 @@ for _, shape in pairs(OPTIONS) do
     declare("relayd.option." .. shape.name, shape)
 end
 local tag = declare("relayd.tag", { name = "tag", form = "bytes" })
+local encrypted = declare("relayd.encrypted", { name = "encrypted", form = "bytes" })
 local connection = declare("relayd.connection", { name = "connection", form = "uint", size = 4 })
 relayd.fields = fields
 relayd.experts = { malformed }
@@ -471,7 +478,9 @@ local function add_one(tree, cursor, shape, values)
 end
 
 function add_shape(tree, cursor, shape, values)
-    if not shape.repeated then
+    if shape.optional and cursor.stop - cursor.at < shape.size then
+        return
+    elseif not shape.repeated then
         return add_one(tree, cursor, shape, values)
     end
     while cursor.at < cursor.stop do
@@ -480,20 +489,29 @@ function add_shape(tree, cursor, shape, values)
 end
 
 local function kind_of(tvb)
-    local is_ours = tvb:len() >= 4 and tvb:raw(0, 3) == MAGIC .. string.char(VERSION, SUITE)
-    return is_ours and CODES.DatagramKind[tvb(3, 1):uint()]
+    if tvb:len() < 4 or tvb:raw(0, 2) ~= MAGIC .. string.char(VERSION) then
+        return
+    end
+    local suite, kind = tvb(2, 1):uint(), CODES.DatagramKind[tvb(3, 1):uint()]
+    return (suite == SUITE_SIGNED or (suite == SUITE_ENCRYPTED and SEALED[kind])) and kind
 end
 
 local function add_datagram(tree, tvb, kind, info)
     local cursor = { tvb = tvb, at = 0, stop = tvb:len() }
     local tag_at = math.min(tvb:reported_len() - (TAGGED[kind] and TAG_BYTES or 0), tvb:len())
-    add_fields(tree, cursor, LAYOUTS.PREFIX)
-    local values = add_fields(tree, within(cursor, tag_at - cursor.at), LAYOUTS[kind])
+    local layout = LAYOUTS[kind]
+    local is_encrypted = add_fields(tree, cursor, LAYOUTS.PREFIX).suite == SUITE_ENCRYPTED
+    if is_encrypted then
+        -- Only the connection and the sequence stay clear.
+        layout = { layout[1], layout[2], encrypted }
+    end
+    local values = add_fields(tree, within(cursor, tag_at - cursor.at), layout)
     add_shape(tree, cursor, tag)
     for _, name in ipairs({ "connection", "sequence", "first_record", "input_count" }) do
         info:append(values[name] and string.format(" %s=%.0f", name, values[name]) or "")
     end
     info:append(CODES.ErrorCode[values.code] and " " .. CODES.ErrorCode[values.code] or "")
+    info:append(is_encrypted and " [encrypted]" or "")
 end
 
 local function dissect(tvb, pinfo, root)

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -45,3 +47,19 @@ def cannot_run(reason):
 def need(program):
     """The program's path."""
     return shutil.which(program) or cannot_run(f"{program} is not installed")
+
+
+@contextmanager
+def capturing(address, path):
+    """Has tcpdump write a relay's datagrams on loopback to the file, each as it comes."""
+    flags = ("-i", "lo", "-U", "--immediate-mode", "-s", "1500", "-B", "32768", "-w", "-")
+    command = [need("tcpdump"), *flags, f"udp port {address.rpartition(':')[2]}"]
+    with path.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=subprocess.PIPE) as tcpdump:
+        try:
+            said = tcpdump.stderr.readline().decode()
+            if "permission" in said.lower():
+                cannot_run(f"tcpdump may not capture here: {said}")
+            assert "listening on" in said
+            yield
+        finally:
+            tcpdump.send_signal(signal.SIGINT)

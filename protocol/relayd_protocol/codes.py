@@ -166,6 +166,12 @@ class Intent(IntEnum):
     JOIN = 2
 
 
+class Capability(IntEnum):
+    """The bits with which a JOIN and its WELCOME agree on what a peer may lack."""
+
+    ENCRYPTION = 1
+
+
 class UpItem(IntEnum):
     GAPS = 1
     MESSAGES = 2

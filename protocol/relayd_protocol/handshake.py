@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from relayd_protocol import datagrams, layouts, limits, wire
 from relayd_protocol.address import split_address
-from relayd_protocol.codes import DatagramKind, ErrorCode, Intent, Method, Phase, Role
+from relayd_protocol.codes import Capability, DatagramKind, ErrorCode, Intent, Method, Phase, Role
 from relayd_protocol.errors import DecodeError, RelayError, UsageError
 from relayd_protocol.model import RoomListing
 from relayd_protocol.options import Json, decode_options, encode_options
@@ -41,6 +41,10 @@ def _address(text: str) -> str:
     if not port:
         raise DecodeError("nothing can be sent to port 0")
     return text
+
+
+def suite_of(grants: int) -> int:
+    return limits.SUITE_ENCRYPTED if grants & Capability.ENCRYPTION else limits.SUITE_SIGNED
 
 
 def encode_hello(client_nonce: bytes) -> bytes:
@@ -81,6 +85,8 @@ class Join:
     room: str = ""
     ticket: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    offers: int = 0
+    needs: int = 0
 
     def encode(self, challenge: Challenge) -> bytes:
         """Without its tag."""
@@ -110,6 +116,11 @@ class Welcome:
     seat: int
     messages: int
     room: str
+    grants: int = 0
+
+    @property
+    def suite(self) -> int:
+        return suite_of(self.grants)
 
     def encode(self, client_nonce: bytes) -> bytes:
         return _build(

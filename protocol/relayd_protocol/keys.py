@@ -137,3 +137,8 @@ def connection_keys(secret: bytes, client_nonce: bytes, server_nonce: bytes) -> 
 def resume_key(secret: bytes, instance: bytes) -> bytes:
     """Free of the nonces, so that a client whose WELCOME was lost is known when it knocks again."""
     return hkdf(secret, instance, b"relayd 1 resume")
+
+
+def is_public(member: bytes, key: bytes) -> bool:
+    """Whether a member's resume key comes from open mode. Anyone can work that out, so it hides nothing."""
+    return compare_digest(key, resume_key(OPEN_SECRET, member))

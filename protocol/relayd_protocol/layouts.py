@@ -28,6 +28,7 @@ from construct import (
     Int64sb,
     Int64ub,
     OffsettedEnd,
+    Optional,
     PascalString,
     Prefixed,
     Struct,
@@ -211,6 +212,8 @@ JOIN = Struct(
     "room" / _SHORT_TEXT * "Empty: the ticket's room, or else quick join.",
     "ticket" / PascalString(Int16ub, "utf8") * "The JWT without its last dot and signature.",
     "options" / Prefixed(Int16ub, GreedyBytes) * "One item for each option that the caller set.",
+    "offers" / Optional(Int16ub) * "The sum of each Capability that the client would use.",
+    "needs" / Optional(Int16ub) * "Those of them without which it will not play.",
 )
 WELCOME = Struct(
     _CLIENT_NONCE,
@@ -220,6 +223,7 @@ WELCOME = Struct(
     "seat" / Int32ub * "JOINED events in the log before this seat's own.",
     "messages" / Int32ub * "Messages of this seat that are in the log.",
     "room" / _SHORT_TEXT,
+    "grants" / Optional(Int16ub) * "Those of the JOIN's `offers` that hold on this connection.",
 )
 REFUSED = Struct(_CLIENT_NONCE, "code" / _named(codes.ErrorCode), "message" / _TEXT)
 REDIRECT = Struct(_CLIENT_NONCE, "address" / _SHORT_TEXT * "HOST:PORT")

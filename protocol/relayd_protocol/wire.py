@@ -9,7 +9,7 @@ import construct
 from relayd_protocol import layouts
 from relayd_protocol.codes import DatagramKind
 from relayd_protocol.errors import DecodeError
-from relayd_protocol.limits import SUITE_SIGNED, U32, VERSION
+from relayd_protocol.limits import SUITE_ENCRYPTED, SUITE_SIGNED, U32, VERSION
 
 
 def packer(layout: Any, before: str = "") -> struct.Struct:
@@ -43,7 +43,10 @@ def unpack_all(fields: struct.Struct, data: bytes) -> list[tuple[Any, ...]]:
 
 
 class Codec:
-    """For a layout of fixed fields and then sized ones, with enums as numbers. It is for a crowd's joins."""
+    """For a layout of fixed fields, sized ones and optional numbers, in that order, with enums as numbers.
+
+    An optional field that is absent counts as 0, and is left off while it and all after it are 0.
+    """
 
     def __init__(self, layout: Any) -> None:
         self._fixed = packer(layout)
@@ -51,19 +54,28 @@ class Codec:
         self._names = [field.name for field in layout.subcons[:count]]
         self._sized: list[tuple[str, int, bool]] = []
         """Each one's name, the bytes that its size takes, and whether it is text."""
+        self._optional: list[tuple[str, int]] = []
+        """Each one's name and size."""
         for field in layout.subcons[count:]:
             name, is_text = field.name, False
-            while not isinstance(field, construct.Prefixed):
+            while not isinstance(field, construct.Prefixed | construct.Select):
                 is_text |= isinstance(field, construct.StringEncoded)
                 field = field.subcon
-            self._sized.append((name, field.lengthfield.sizeof(), is_text))
+            if isinstance(field, construct.Select):
+                self._optional.append((name, field.subcons[0].sizeof()))
+            else:
+                self._sized.append((name, field.lengthfield.sizeof(), is_text))
 
     def encode(self, fields: Mapping[str, Any]) -> bytes:
         data = self._fixed.pack(*(fields[name] for name in self._names))
         for name, width, is_text in self._sized:
             value = fields[name].encode() if is_text else fields[name]
             data += len(value).to_bytes(width) + value
-        return data
+        tail = b""
+        for name, width in reversed(self._optional):
+            if tail or fields[name]:
+                tail = fields[name].to_bytes(width) + tail
+        return data + tail
 
     def decode(self, data: bytes) -> dict[str, Any]:
         """What follows the last field is ignored."""
@@ -74,6 +86,8 @@ class Codec:
             if end > len(rest):
                 raise DecodeError(f"the field {name} is cut short")
             fields[name], rest = text(rest[width:end]) if is_text else rest[width:end], rest[end:]
+        for name, width in self._optional:
+            fields[name], rest = int.from_bytes(rest[:width]) if len(rest) >= width else 0, rest[width:]
         return fields
 
 
@@ -120,8 +134,12 @@ def prefix(kind: DatagramKind, suite: int = SUITE_SIGNED) -> bytes:
     return PREFIX.pack(layouts.MAGIC, VERSION, suite, kind)
 
 
-KINDS = {prefix(kind): kind for kind in DatagramKind}
-"""The kind of a datagram of this version and suite, by its first four bytes."""
+SEALED = (DatagramKind.UP, DatagramKind.DOWN, DatagramKind.PROBE, DatagramKind.CLOSE)
+"""The kinds that are in their connection's suite. All others are in suite 1."""
+KINDS = {prefix(kind): kind for kind in DatagramKind} | {
+    prefix(kind, SUITE_ENCRYPTED): kind for kind in SEALED
+}
+"""The kind of a datagram of this version, by its first four bytes."""
 
 
 def nearest(low_bits: int, expected: int) -> int:

@@ -19,6 +19,7 @@ from relayd_protocol import wire
 from relayd_protocol.address import split_address
 from relayd_protocol.codes import DownItem
 from relayd_protocol.datagrams import DOWN, DOWN_PREFIX, UP, UP_PREFIX
+from relayd_protocol.keys import Signer
 from relayd_protocol.limits import DATAGRAM_BYTES, NONCE_BYTES, TAG_BYTES, U32
 from relayd_protocol.model import INPUT
 
@@ -41,12 +42,12 @@ class LeanPlayer:
         self.socket.setblocking(False)
         self.player = connection.welcome.player
         self.records = self.frames = self.epoch_us = 0
-        self._connection, self._seal = connection.welcome.connection, connection.keys.up.seal
-        self._sequence, self._heard = connection.keys.up_sequence, connection.keys.down_sequence
+        self._connection, self._seal = connection.welcome.connection, Signer(connection.traffic.up).seal
+        self._sequence, self._heard = connection.traffic.up_sequence, connection.traffic.down_sequence
 
     def _join(self, address: str, ticket: str) -> Connection:
         network = Network(os.urandom, lambda data, _: self.socket.send(data))
-        credentials = read_credentials(os.urandom(NONCE_BYTES), address, ticket=ticket)
+        credentials = read_credentials(os.urandom(NONCE_BYTES), address, ticket=ticket, encrypt=False)
         joining = Joining(network, credentials, _PATIENCE_S)
         self.socket.settimeout(REPEAT_S)
         while not joining.connection:

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 
 from relayd.cli.common import echo_lines, json_option
-from relayd.cli.reading import FILE, naming_errors, opened, progress
+from relayd.cli.reading import FILE, naming_errors, opened, progress, read_match, secrets_option
 from relayd.inspection.compare import compare_frames, compare_starts, setup_differences
-from relayd.inspection.recording import Recording, open_recording
+from relayd.inspection.recording import Recording
 from relayd_protocol.model import Frame, Match
 
 
@@ -33,8 +33,9 @@ class _Side:
 @click.argument("a", type=FILE)
 @click.argument("b", type=FILE)
 @click.option("--room", metavar="ID", help="The room or match to take from a capture that holds several.")
+@secrets_option
 @json_option
-def command(a: Path, b: Path, room: str | None, as_json: bool) -> None:
+def command(a: Path, b: Path, room: str | None, secrets: tuple[str, ...], as_json: bool) -> None:
     """Find the first tick where two journals or captures differ.
 
     It compares inputs, events and commands.
@@ -42,9 +43,9 @@ def command(a: Path, b: Path, room: str | None, as_json: bool) -> None:
     Exit status: 0, they are the same; 1, they differ or one is damaged; 2, one cannot be read at all.
     """
     with opened(a) as stream_a, progress(stream_a):
-        first = _Side(a, open_recording(stream_a, room, or_the_only=True))
+        first = _Side(a, read_match(stream_a, room, secrets, or_the_only=True))
         with opened(b) as stream_b:
-            second = _Side(b, open_recording(stream_b, room, or_the_only=True))
+            second = _Side(b, read_match(stream_b, room, secrets, or_the_only=True))
             found = compare_starts(first.match, second.match) or compare_frames(
                 first.frames(), second.frames()
             )

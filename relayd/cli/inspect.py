@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
@@ -11,21 +11,22 @@ from typing import BinaryIO
 import click
 
 from relayd.cli.common import BadInput, echo_lines, json_option
-from relayd.cli.reading import FILE, naming_errors, opened, progress
+from relayd.cli.reading import FILE, naming_errors, opened, progress, read_match, secrets_option, warn
 from relayd.inspection import excerpts, json_output, text_output
 from relayd.inspection.capture import Capture
 from relayd.inspection.datagram import ForeignDatagram, describe, describe_packets, unwrap
 from relayd.inspection.hexdump import parse_hex
+from relayd.inspection.keyring import Keyring
 from relayd.inspection.recording import (
     CapturedRecording,
     JournalRecording,
     Recording,
     choose_match,
     holds_capture,
-    open_recording,
     scan,
 )
 from relayd.inspection.survey import Survey
+from relayd.journal import JournalError
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.limits import U64
 
@@ -41,6 +42,7 @@ class _View:
     first: int | None
     last: int | None
     room: str | None
+    secrets: tuple[str, ...] = field(repr=False)
     as_json: bool
 
     @property
@@ -63,6 +65,7 @@ class _View:
 @click.option("--hashes", is_flag=True, help="List a journal's state hashes.")
 @click.option("--desyncs", is_flag=True, help="List the ticks around each desync, with their state hashes.")
 @click.option("--jsonl", is_flag=True, help="Print a line of JSON for each frame, datagram or listed item.")
+@secrets_option
 @json_option
 def command(
     file: Path | None,
@@ -70,12 +73,13 @@ def command(
     first: int | None,
     last: int | None,
     room: str | None,
+    secrets: tuple[str, ...],
     jsonl: bool,
     as_json: bool,
     **listings: bool,
 ) -> None:
-    """Decode a journal, a pcap or pcapng capture, or one datagram. It needs no secret."""
-    view = _View(first, last, room, as_json or jsonl)
+    """Decode a journal, a pcap or pcapng capture, or one datagram."""
+    view = _View(first, last, room, secrets, as_json or jsonl)
     listing, *others = [name for name, chosen in listings.items() if chosen] or [""]
     if (file is None) == (text is None):
         raise click.UsageError("give either a FILE or --hex")
@@ -83,6 +87,8 @@ def command(
         raise click.UsageError(f"--to {last} is before --from {first}")
     if others:
         raise click.UsageError(f"give either --{listing} or --{others[0]}")
+    if secrets and file is None:
+        raise click.UsageError("--secret-file needs a capture: a datagram's key comes from its handshake")
     if file is None:
         echo_lines(_datagram(text or "", view.as_json))
         return
@@ -93,11 +99,11 @@ def command(
                 "--hashes needs a journal; --jsonl shows the hashes in a capture's datagrams"
             )
         if listing:
-            echo_lines(_LISTINGS[listing](open_recording(stream, room if capture else None), view))
+            echo_lines(_LISTINGS[listing](read_match(stream, room if capture else None, secrets), view))
         elif view.ranged or (jsonl and (room or not capture)):
-            echo_lines(_ticks(open_recording(stream, room), view))
+            echo_lines(_ticks(read_match(stream, room, secrets), view))
         elif jsonl:
-            echo_lines(map(json.dumps, describe_packets(Capture(stream))))
+            echo_lines(_packets(stream, view))
         else:
             echo_lines(_capture(stream, view) if capture else _journal(stream, view))
 
@@ -115,6 +121,18 @@ def _datagram(text: str, as_json: bool) -> Iterator[str]:
     except DecodeError as error:
         raise (BadInput if isinstance(error, ForeignDatagram) else click.ClickException)(str(error)) from None
     yield from [json.dumps(fields)] if as_json else text_output.field_lines(fields)
+    if "encrypted" in fields:
+        click.echo(
+            "It is encrypted. To read it, give a capture with its handshake, and --secret-file.", err=True
+        )
+
+
+def _packets(stream: BinaryIO, view: _View) -> Iterator[str]:
+    keyring, unreadable = Keyring(stream, view.secrets), 0
+    for fields in describe_packets(Capture(stream), keyring):
+        unreadable += "encrypted" in fields
+        yield json.dumps(fields)
+    warn(stream, keyring.explain(unreadable))
 
 
 def _commands(recording: Recording, view: _View) -> Iterator[str]:
@@ -177,13 +195,16 @@ def _journal(stream: BinaryIO, view: _View) -> Iterator[str]:
 
 def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:
     with progress(stream):
-        traffic = scan(stream)
+        traffic = scan(stream, view.secrets)
         chosen = (view.room is not None or len(traffic.matches) == 1) and choose_match(traffic, view.room)
-        recording = CapturedRecording(stream, chosen) if chosen else None
+        recording = CapturedRecording(stream, traffic, chosen) if chosen else None
         survey = recording.survey() if recording else None
     damage = traffic.damage or (survey and survey.damage)
+    # A secret that opens nothing at all is an error. With none given, counting was all that was asked.
+    locked = traffic.why_unreadable if view.secrets and traffic.unreadable == traffic.encrypted else None
     if view.as_json:
-        verdict = {"ok": not damage, "error": damage, "match": survey and json_output.survey_json(survey)}
+        error = damage or locked
+        verdict = {"ok": not error, "error": error, "match": survey and json_output.survey_json(survey)}
         yield json.dumps(json_output.traffic_json(traffic) | verdict)
     else:
         yield from text_output.traffic_lines(traffic)
@@ -192,6 +213,8 @@ def _capture(stream: BinaryIO, view: _View) -> Iterator[str]:
             yield from _overview(recording, survey)
     if damage:
         raise DecodeError(damage)
+    if locked:
+        raise JournalError(locked, damaged=False)
 
 
 def _overview(recording: Recording, survey: Survey) -> Iterator[str]:

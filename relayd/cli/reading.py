@@ -2,18 +2,42 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
-from relayd.cli.common import BadInput, printable
+from relayd.cli.common import BadInput, printable, secret
+from relayd.inspection.recording import Recording, open_recording
 from relayd.journal import JournalError
 from relayd_protocol.errors import DecodeError
 
 FILE = click.Path(path_type=Path, readable=False)
+
+secrets_option = click.option(
+    "--secret-file",
+    "secrets",
+    type=secret,
+    metavar="FILE",
+    multiple=True,
+    help="A secret of the relay's, to open an encrypted capture. It repeats, for a rotation.",
+)
+
+
+def read_match(
+    stream: BinaryIO, room: str | None, secrets: Sequence[str], *, or_the_only: bool = False
+) -> Recording:
+    """`open_recording`, with a warning if a part of the capture stays encrypted."""
+    recording = open_recording(stream, room, secrets, or_the_only=or_the_only)
+    warn(stream, recording.why_unreadable)
+    return recording
+
+
+def warn(stream: BinaryIO, warning: str | None) -> None:
+    if warning:
+        click.echo(f"{printable(stream.name)}: {warning}", err=True)
 
 
 def explain(path: Path | str, error: Exception) -> click.ClickException:

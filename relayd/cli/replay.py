@@ -11,11 +11,10 @@ from typing import BinaryIO
 
 import click
 
-from relayd.cli.common import address, echo_lines, json_option, printable, secret
-from relayd.cli.reading import FILE, opened, progress
+from relayd.cli.common import address, echo_lines, json_option, printable
+from relayd.cli.reading import FILE, opened, progress, read_match, secrets_option
 from relayd.inspection.json_output import outcome_json
 from relayd.inspection.live import FASTEST_TICK_RATE, LiveReplay
-from relayd.inspection.recording import open_recording
 from relayd.inspection.rerun import Committed, Judged, Outcome, Rerun
 from relayd.inspection.text_output import outcome_lines, step_line
 
@@ -29,29 +28,31 @@ from relayd.inspection.text_output import outcome_lines, step_line
 @click.option(
     "--speed", type=float, metavar="X", help="Times real time. [default: 1 live, or else no waiting]"
 )
-@click.option(
-    "--secret-file", "key", type=secret, metavar="FILE", help="The live relay's secret, for tickets."
-)
+@secrets_option
 @json_option
 def command(
-    file: Path, room: str | None, send_to: str | None, speed: float | None, key: str | None, as_json: bool
+    file: Path,
+    room: str | None,
+    send_to: str | None,
+    speed: float | None,
+    secrets: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Replay a journal or a capture, and check its digests.
 
-    The recorded inputs go through the aggregator again or, with --send-to, into a live relay.
+    The recorded inputs go through the aggregator again or, with --send-to, into a live relay. The last
+    --secret-file then signs their tickets.
 
     Exit status: 0, every digest matches the recorded one; 1, one does not; 2, the file cannot be used.
     """
     if speed is not None and not 0.001 <= speed < math.inf:
         raise click.BadParameter(f"it must be at least 0.001, not {speed:g}", param_hint="--speed")
-    if key and not send_to:
-        raise click.UsageError("--secret-file is for --send-to; replaying a file needs no secret")
     with opened(file) as stream:
         with progress(stream):
             replay = (
-                _live(stream, room, send_to, key, speed or 1)
+                _live(stream, room, send_to, secrets, speed or 1)
                 if send_to
-                else Rerun(open_recording(stream, room))
+                else Rerun(read_match(stream, room, secrets))
             )
         steps = _paced(replay.run(), replay.outcome, speed) if speed and not send_to else replay.run()
         with progress(stream) if as_json else nullcontext():
@@ -61,8 +62,11 @@ def command(
     sys.exit(1 if outcome.problem else 0)
 
 
-def _live(stream: BinaryIO, room: str | None, relay: str, key: str | None, speed: float) -> LiveReplay:
-    live = LiveReplay(open_recording(stream, room, or_the_only=True), relay, room, key, speed)
+def _live(
+    stream: BinaryIO, room: str | None, relay: str, secrets: tuple[str, ...], speed: float
+) -> LiveReplay:
+    recording = read_match(stream, room, secrets, or_the_only=True)
+    live = LiveReplay(recording, relay, room, secrets[-1] if secrets else None, speed)
     if speed > (fastest := FASTEST_TICK_RATE / live.outcome.survey.state.options.tick_rate):
         click.echo(f"A room runs at {FASTEST_TICK_RATE} Hz at most, so the speed is {fastest:g}.", err=True)
     return live

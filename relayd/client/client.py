@@ -35,6 +35,7 @@ class Client:
         create: bool | None = None,
         role: str = "player",
         from_tick: int = 0,
+        encrypt: bool | None = None,
         transport: Transport | None = None,
     ) -> None:
         transport = transport or UdpTransport()
@@ -53,6 +54,7 @@ class Client:
                 resume=resume,
                 create=create,
                 role=role,
+                encrypt=encrypt,
             )
         except UsageError:
             raise
@@ -122,6 +124,12 @@ class Client:
     @property
     def role(self) -> Role | None:
         return self._replica.welcome.role if self._replica.welcome else None
+
+    @property
+    def encrypted(self) -> bool:
+        """Whether the newest connection is encrypted. False until there is one."""
+        welcome = self._replica.welcome
+        return bool(welcome and welcome.suite == limits.SUITE_ENCRYPTED)
 
     @property
     def leader(self) -> int | None:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 class Policy:
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """None at all means open mode. They may be replaced while the relay runs."""
+    encryption: str = "prefer"
+    """`prefer`, `require` or `off`."""
     audience: str = ""
     region: str = ""
     option_ceilings: Mapping[str, float] = field(default_factory=dict)

@@ -44,6 +44,7 @@ class Node:
         self._descriptors = _raise_descriptor_limit()
         self._room_descriptors = self._descriptors - min(_RESERVED_DESCRIPTORS, self._descriptors // 2)
         self.policy = Policy(
+            encryption=settings.encryption,
             audience=settings.audience,
             region=settings.region,
             option_ceilings=dict(settings.option_ceiling),

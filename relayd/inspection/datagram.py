@@ -1,4 +1,4 @@
-"""One datagram as plain values, straight from the layouts. It needs no key, so it checks no tag."""
+"""One datagram as plain values, straight from the layouts. It checks no tag of suite 1."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -8,6 +8,7 @@ from construct import EnumIntegerString
 
 from relayd.inspection.capture import Packet
 from relayd.inspection.headers import COMMON_LINK_TYPES, Udp, find_udp
+from relayd.inspection.keyring import NO_KEYS, Keyring, is_encrypted
 from relayd_protocol import datagrams, layouts, limits, wire
 from relayd_protocol.codes import DatagramKind
 from relayd_protocol.errors import DecodeError
@@ -33,21 +34,35 @@ def unwrap(data: bytes) -> bytes:
     return next((udp.payload for udp in found if isinstance(udp, Udp)), data)
 
 
-def describe(payload: bytes) -> dict[str, Any]:
+def describe(payload: bytes, keyring: Keyring = NO_KEYS) -> dict[str, Any]:
     kind = kind_of(payload)
     if not kind:
         raise ForeignDatagram(_why_foreign(payload))
+    size = len(payload)
+    head: dict[str, Any] = {"kind": kind.name, "size_bytes": size}
     try:
+        if is_encrypted(payload):
+            head["suite"] = limits.SUITE_ENCRYPTED
+            if not keyring.holds(payload):
+                return head | _clear_part(payload)
+            if not (payload := keyring.open(payload) or b""):
+                raise DecodeError("its tag is wrong")
         body = wire.parse(layouts.DATAGRAM, payload).body
         fields: dict[str, Any] = _plain(body.fields)
         _check_items(kind, payload, fields)
     except DecodeError as error:
-        raise DecodeError(f"a {kind.name} of {len(payload)} bytes is cut short or damaged: {error}") from None
+        raise DecodeError(f"a {kind.name} of {size} bytes is cut short or damaged: {error}") from None
     tag = {"tag": body.tag.hex()} if "tag" in body else {}
-    return {"kind": kind.name, "size_bytes": len(payload)} | fields | tag
+    return head | fields | tag
 
 
-def describe_packets(packets: Iterable[Packet]) -> Iterator[dict[str, Any]]:
+def _clear_part(payload: bytes) -> dict[str, Any]:
+    _, connection, sequence, text = wire.unpack(datagrams.HEADER, payload[: -limits.TAG_BYTES])
+    tag = payload[-limits.TAG_BYTES :]
+    return {"connection": connection, "sequence": sequence, "encrypted": text.hex(), "tag": tag.hex()}
+
+
+def describe_packets(packets: Iterable[Packet], keyring: Keyring) -> Iterator[dict[str, Any]]:
     """Describes each relayd datagram. One that cannot be decoded has an `error` in place of its fields."""
     for number, time_s, (source, target, payload, whole) in packets:
         if kind := kind_of(payload):
@@ -59,7 +74,9 @@ def describe_packets(packets: Iterable[Packet]) -> Iterator[dict[str, Any]]:
                 "kind": kind.name,
             }
             try:
-                yield head | (describe(payload) if whole else {"error": "cut short by the snap length"})
+                yield head | (
+                    describe(payload, keyring) if whole else {"error": "cut short by the snap length"}
+                )
             except DecodeError as error:
                 yield head | {"error": str(error)}
 
@@ -70,7 +87,8 @@ def _why_foreign(payload: bytes) -> str:
     _, version, suite, kind = wire.PREFIX.unpack_from(payload)
     return (
         f"the datagram has version {version}, suite {suite} and kind {kind}; this relayd reads "
-        f"version {limits.VERSION}, suite {limits.SUITE_SIGNED} and kinds 1 to {max(DatagramKind)}"
+        f"version {limits.VERSION}, suite {limits.SUITE_SIGNED} and kinds 1 to {max(DatagramKind)}, "
+        f"and suite {limits.SUITE_ENCRYPTED} from kind {min(wire.SEALED)} on"
     )
 
 
@@ -93,7 +111,8 @@ def input_json(each: Input) -> dict[str, Any]:
 def _plain(value: Any, name: str = "") -> Any:
     match value:
         case dict():
-            fields = {key: _plain(each, key) for key, each in value.items() if not key.startswith("_")}
+            present = ((key, each) for key, each in value.items() if each is not None)
+            fields = {key: _plain(each, key) for key, each in present if not key.startswith("_")}
             if "marks" in fields:
                 del fields["marks"][fields["count"] :]
             return fields

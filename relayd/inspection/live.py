@@ -66,9 +66,8 @@ class _ReplayClient(Driver):
             while connection and run:
                 fitting = UP_BODY_BYTES // len(run[0][1])
                 inputs = [encoded for _, encoded in run[:fitting]]
-                transport.send(
-                    connection.seal_up(acked, run[0][0], inputs, b"", transport.now()), connection.path
-                )
+                if datagram := connection.seal_up(acked, run[0][0], inputs, b"", transport.now()):
+                    transport.send(datagram, connection.path)
                 del run[:fitting]
 
 

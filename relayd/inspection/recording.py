@@ -2,10 +2,11 @@
 
 import heapq
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from relayd.inspection.capture import GZIP_MAGIC, is_capture
+from relayd.inspection.keyring import Keyring
 from relayd.inspection.survey import Survey, survey_journal, survey_records
 from relayd.inspection.traffic import CapturedMatch, Offer, Record, Traffic
 from relayd.journal import Journal, JournalError, StateHash, as_journal_errors, find_match, play
@@ -27,6 +28,8 @@ _COMPRESSED = {
 
 
 class JournalRecording(Journal):
+    why_unreadable = None
+
     def records(self) -> Iterator[Record]:
         return (Record(*split_record(record)) for record in self.reader.records())
 
@@ -56,13 +59,15 @@ class JournalRecording(Journal):
 class CapturedRecording:
     """One match in a capture. Each method reads the file again, so that none of it is kept in memory."""
 
-    def __init__(self, stream: BinaryIO, match: CapturedMatch) -> None:
+    def __init__(self, stream: BinaryIO, scanned: Traffic, match: CapturedMatch) -> None:
         self.match_id = match.id
+        self.why_unreadable = scanned.why_unreadable
+        self._keyring = scanned.keyring
         self._stream = stream
 
     def arrivals(self) -> Iterator[Record | Offer]:
         """The match's records and its players' inputs, in the order captured."""
-        traffic = Traffic(self._stream)
+        traffic = Traffic(self._stream, self._keyring)
         yield from (arrival for match, arrival in traffic.read() if match.id == self.match_id)
         if traffic.damage:
             raise DecodeError(traffic.damage)
@@ -108,8 +113,8 @@ def holds_capture(stream: BinaryIO) -> bool:
     raise JournalError(problem, damaged=False)
 
 
-def scan(stream: BinaryIO) -> Traffic:
-    traffic = Traffic(stream)
+def scan(stream: BinaryIO, secrets: Sequence[str] = ()) -> Traffic:
+    traffic = Traffic(stream, Keyring(stream, secrets))
     deque(traffic.read(), maxlen=0)
     return traffic
 
@@ -124,6 +129,7 @@ def choose_match(traffic: Traffic, room: str | None) -> CapturedMatch:
         raise JournalError(traffic.damage or _why_no_match(traffic), damaged=bool(traffic.damage))
     listing = "".join(f"\n  {match.id}  room {match.room!r}" for match in (chosen or matches)[:20])
     problem = f"holds {len(chosen)} matches" if chosen else f"holds no room {room!r}"
+    listing += f"\n{traffic.why_unreadable}" if traffic.unreadable else ""
     raise JournalError(f"the capture {problem}; give --room a room or a match id:{listing}", damaged=False)
 
 
@@ -133,15 +139,18 @@ def _why_no_match(traffic: Traffic) -> str:
         return f"none of the capture's {traffic.udp_datagrams} UDP datagrams is relayd's" + "".join(skipped)
     if traffic.cut_short:
         return f"the snap length cut {traffic.cut_short} datagrams short, so no match can be rebuilt"
-    return "the capture does not hold the start of any match, and each frame builds on the one before"
+    no_start = "the capture does not hold the start of any match, and each frame builds on the one before"
+    return traffic.why_unreadable or no_start
 
 
-def open_recording(stream: BinaryIO, room: str | None = None, *, or_the_only: bool = False) -> Recording:
+def open_recording(
+    stream: BinaryIO, room: str | None = None, secrets: Sequence[str] = (), *, or_the_only: bool = False
+) -> Recording:
     """The match that `room` names. With `or_the_only`, a file of one match gives it whatever its name."""
     if holds_capture(stream):
-        traffic = scan(stream)
+        traffic = scan(stream, secrets)
         only = or_the_only and len(traffic.matches) == 1
-        return CapturedRecording(stream, choose_match(traffic, None if only else room))
+        return CapturedRecording(stream, traffic, choose_match(traffic, None if only else room))
     journal = JournalRecording(stream)
     if room is not None and not or_the_only:
         with as_journal_errors():

@@ -111,7 +111,8 @@ class Rerun:
             aggregator.waiting[tick].pop(player, None)
         inputs = self._intake.commit(state.seats)
         if aggregator.digest != state.digest:
-            self.outcome.fail(_mismatch(recorded, inputs), tick)
+            causes = _mismatch(recorded, inputs), self._recording.why_unreadable
+            self.outcome.fail("; ".join(filter(None, causes)), tick)
         yield Committed(tick, len(inputs), aggregator.digest, state.digest)
         for player in unread:
             yield from self._judge(accepted[player], buffered=True)

@@ -158,6 +158,12 @@ def traffic_lines(traffic: Traffic) -> Iterator[str]:
     rows.append(("relayd", f"{found['relayd_datagrams']}: {kinds}" if kinds else "no relayd traffic"))
     if traffic.malformed:
         rows.append(("Malformed", f"{traffic.malformed} of relayd's"))
+    if traffic.encrypted:
+        rows.append(("Encrypted", f"{traffic.encrypted} of relayd's"))
+    if traffic.why_unreadable:
+        rows.append(("Unread", traffic.why_unreadable))
+    if traffic.not_authentic:
+        rows.append(("Wrong tag", f"{traffic.not_authentic}, which are left out"))
     if not found["complete"]:
         rows.append(("File", traffic.damage or "incomplete: it ends inside a packet"))
     for match in traffic.matches.values():

@@ -7,19 +7,16 @@ from typing import BinaryIO, NamedTuple
 
 from relayd.inspection.capture import Capture, Packet
 from relayd.inspection.datagram import kind_of
-from relayd_protocol import datagrams, layouts, wire
+from relayd.inspection.keyring import NO_KEYS, NONCE, Keyring, is_encrypted
+from relayd_protocol import datagrams, wire
 from relayd_protocol.codes import DatagramKind, DownItem
 from relayd_protocol.errors import DecodeError
 from relayd_protocol.events import Opened
 from relayd_protocol.handshake import Join, Welcome
-from relayd_protocol.limits import NONCE_BYTES, TAG_BYTES
+from relayd_protocol.limits import TAG_BYTES
 from relayd_protocol.model import INPUT
 from relayd_protocol.state import RoomState
 
-_NUMBERED = (DatagramKind.UP, DatagramKind.DOWN, DatagramKind.PROBE, DatagramKind.CLOSE)
-_HEAD = wire.packer(layouts.CLOSE, f"{wire.PREFIX.size}s")
-"""Every numbered datagram starts with its connection and sequence."""
-_NONCE = slice(wire.PREFIX.size, wire.PREFIX.size + NONCE_BYTES)
 _REMEMBERED_SEQUENCES = 1024
 _WAITING_JOINS = 4096
 _EARLY_DATAGRAMS = 256
@@ -115,8 +112,11 @@ class Connection:
 
 
 class Traffic:
-    def __init__(self, stream: BinaryIO) -> None:
+    def __init__(self, stream: BinaryIO, keyring: Keyring = NO_KEYS) -> None:
         self.capture = Capture(stream)
+        self.keyring = keyring
+        self.encrypted = self.unreadable = self.not_authentic = 0
+        """Datagrams in suite 2; those of them with no key; and those that a key does not open."""
         self.udp_datagrams = self.cut_short = self.malformed = 0
         self._earliest_s = self._latest_s = 0.0
         self.damage: str | None = None
@@ -130,6 +130,10 @@ class Traffic:
     @property
     def duration_s(self) -> float:
         return self._latest_s - self._earliest_s
+
+    @property
+    def why_unreadable(self) -> str | None:
+        return self.keyring.explain(self.unreadable)
 
     def read(self) -> Iterator[tuple[CapturedMatch, Record | Offer]]:
         """Yields inputs in the order captured, and each record as soon as all before it have come."""
@@ -153,29 +157,45 @@ class Traffic:
                 match.records_sent = max(match.records_sent, connection.records_sent)
 
     def _take(self, kind: DatagramKind, packet: Packet) -> Iterator[tuple[CapturedMatch, Record | Offer]]:
-        source, target, payload, whole = packet.udp
-        if kind in _NUMBERED:
-            _, number, sequence, *_ = wire.unpack(_HEAD, payload)
-            up = kind is DatagramKind.UP
-            connection = self._connection(number, source if up else target)
-            if not (connection.up if up else connection.down).is_new(sequence) or not whole:
-                return
-            if kind is DatagramKind.DOWN:
-                yield from self._take_down(connection, payload[:-TAG_BYTES])
-            elif up and (offers := _offers(connection, packet)) and connection.match:
-                yield from ((connection.match, offer) for offer in offers)
+        _, target, payload, whole = packet.udp
+        if kind in wire.SEALED:
+            yield from self._take_sealed(kind, packet)
         elif kind is DatagramKind.JOIN and whole:
             join = Join.decode(payload)
-            self._joining[payload[_NONCE]] = join.member if any(join.member) else join.instance
+            self._joining[payload[NONCE]] = join.member if any(join.member) else join.instance
             if len(self._joining) > _WAITING_JOINS:
                 del self._joining[next(iter(self._joining))]
         elif kind is DatagramKind.WELCOME and whole:
             welcome = Welcome.decode(payload)
             connection = self._connection(welcome.connection, target)
-            connection.welcome, connection.member = welcome, self._joining.get(payload[_NONCE])
-            if connection.member and not connection.match:
+            connection.welcome, connection.member = welcome, self._joining.get(payload[NONCE])
+            if connection.member and connection.match:
+                self._member_of[connection.member] = connection.match
+            elif connection.member:
                 # A client that resumes is not sent the log's first record again.
                 connection.match = self._member_of.get(connection.member)
+
+    def _take_sealed(
+        self, kind: DatagramKind, packet: Packet
+    ) -> Iterator[tuple[CapturedMatch, Record | Offer]]:
+        source, target, payload, readable = packet.udp
+        _, number, sequence, _ = wire.unpack(datagrams.HEADER, payload)
+        self.encrypted += is_encrypted(payload)
+        if readable and self.keyring.holds(payload):
+            if not (payload := self.keyring.open(payload) or b""):
+                self.not_authentic += 1
+                return
+        elif readable and is_encrypted(payload):
+            self.unreadable += 1
+            readable = False
+        up = kind is DatagramKind.UP
+        connection = self._connection(number, source if up else target)
+        if not (connection.up if up else connection.down).is_new(sequence) or not readable:
+            return
+        if kind is DatagramKind.DOWN:
+            yield from self._take_down(connection, payload[:-TAG_BYTES])
+        elif up and (offers := _offers(connection, payload, packet.number)) and connection.match:
+            yield from ((connection.match, offer) for offer in offers)
 
     def _connection(self, number: int, client: str) -> Connection:
         if number not in self.connections:
@@ -205,13 +225,13 @@ class Traffic:
             self._member_of[connection.member] = connection.match
 
 
-def _offers(connection: Connection, packet: Packet) -> list[Offer]:
+def _offers(connection: Connection, payload: bytes, packet: int) -> list[Offer]:
     """An UP's inputs. If one is another player's, there are none: the relay drops such a datagram."""
-    *_, first_tick, size, count, rest = wire.unpack(datagrams.UP, packet.udp.payload[:-TAG_BYTES])
+    *_, first_tick, size, count, rest = wire.unpack(datagrams.UP, payload[:-TAG_BYTES])
     if size * count > len(rest) or (count and size < INPUT.size):
         raise DecodeError("an UP's inputs are cut short")
     inputs = [rest[index * size : (index + 1) * size] for index in range(count)]
     own = connection.welcome.player.to_bytes(4) if connection.welcome else b""
     if not all(each.startswith(own) for each in inputs):
         return []
-    return [Offer(tick, each, packet.number) for tick, each in enumerate(inputs, first_tick)]
+    return [Offer(tick, each, packet) for tick, each in enumerate(inputs, first_tick)]

@@ -10,6 +10,7 @@ from relayd.testing.simulator import ADDRESS, Endpoint
 from tests.csharp.toolchain import ENV
 
 PROPERTIES = {
+    "encrypted",
     "error",
     "result",
     "match",

@@ -7,14 +7,16 @@ import pytest
 
 from relayd.testing import Link, Simulator
 from tests.csharp.remote import SimulatedClient
+from tests.support import SECRET
 
 ROUGH = Link(rtt_ms=100, jitter_ms=20, loss=0.05)
 TICK_S = 1 / 30
 
 
-def play(program, link, *, paced, busy=False, ticks=1200):
-    net = Simulator(1, link)
-    client = SimulatedClient(program, net, room="solo", player=1, options={"min_players": 1})
+def play(program, link, *, paced, busy=False, ticks=1200, secret=None):
+    net = Simulator(1, link, secret=secret)
+    who = {"ticket": net.ticket(1)} if secret else {"player": 1}
+    client = SimulatedClient(program, net, room="solo", options={"min_players": 1}, **who)
     client.paced, client.busy = paced, busy
     net.run_until(lambda: len(client.frames) >= ticks, timeout_s=100)
     return client
@@ -43,8 +45,10 @@ def test_pacing_evens_frames_out_for_little_delay(mono, link, most_added_ticks):
     assert drawn == sorted(drawn)
 
 
-def test_steady_play_allocates_nothing(either):
-    client = play(either, ROUGH, paced=True, busy=True)
+@pytest.mark.parametrize("secret", [None, SECRET], ids=["suite 1", "suite 2"])
+def test_steady_play_allocates_nothing(either, secret):
+    client = play(either, ROUGH, paced=True, busy=True, secret=secret)
+    assert client.encrypted == bool(secret)
     allocated = [turn["allocated"] for turn in client.turns]
     assert sum(allocated[:120]) > 0, "joining allocates, so the measure works"
     assert sum(allocated[120:]) == 0

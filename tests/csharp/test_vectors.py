@@ -56,7 +56,7 @@ def named_result(result):
 
 def test_no_file_of_vectors_is_left_out():
     assert {path.stem for path in VECTORS.glob("*.json")} == {
-        *("aggregator", "datagrams", "digests", "events", "journals", "keys"),
+        *("aggregator", "datagrams", "digests", "encrypted", "events", "journals", "keys"),
         *("options", "records", "sequences", "tickets", "tokens"),
     }
 
@@ -163,6 +163,7 @@ def test_the_fields_of_the_datagrams_that_a_client_reads(either):
             f"Read{case['kind'].title()}", bytes.fromhex(case["hex"])[slice(*spans[case["kind"]])]
         )
         read |= {"address": read.get("node"), "role": read.get("role", "").upper()}
+        read["grants"] = int(read.get("grants") == "encryption")
         read["rooms"] = [room | {"phase": room["phase"].upper()} for room in read.get("rooms", [])]
         for name in case["fields"].keys() - {"client_nonce", "sequence", "items"}:
             assert read[name] == case["fields"][name] if name in read else name == "connection", case["name"]
@@ -178,13 +179,16 @@ def test_a_client_acts_on_the_datagrams_of_a_relay_and_drops_the_bad_ones(either
     keys = next(case for case in cases("keys") if case["name"] == "ticket")
     ticket = next(case["ticket"] for case in cases("tickets") if case.get("signature") == keys["secret"])
 
-    def play(*names):
-        client = PipedClient(either, ticket=ticket, entropy=keys["instance"] + keys["client_nonce"])
+    def play(*names, **options):
+        entropy = keys["instance"] + keys["client_nonce"]
+        client = PipedClient(either, ticket=ticket, entropy=entropy, **options)
         for step, name in enumerate(names):
             client.poll(feed=[step * 48_000 + 48_000, 0, datagrams[name]["hex"]])
         return client, [(address, data) for turn in client.turns for _, address, data in turn["sent"]]
 
-    client, sent = play("CHALLENGE", "WELCOME", "PROBE")
+    assert play("CHALLENGE")[1][1][1] == datagrams["JOIN that offers encryption"]["hex"]
+    assert play("CHALLENGE", encrypt=True)[1][1][1] == datagrams["JOIN that needs encryption"]["hex"]
+    client, sent = play("CHALLENGE", "WELCOME", "PROBE", encrypt=False)
     assert [data for _, data in sent[:2]] == [
         datagrams[name]["hex"] for name in ("HELLO", "JOIN with a ticket")
     ]

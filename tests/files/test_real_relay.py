@@ -1,9 +1,7 @@
 """Recovery, captures and replays with real processes, sockets and files."""
 
 import random
-import signal
 import stat
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -21,7 +19,7 @@ from tests.files.support import (
     relayd_json,
     wander,
 )
-from tests.support import cannot_run, need, play_until, run_cli, seat_players
+from tests.support import capturing, play_until, run_cli, seat_players
 from tools.journal_bench import slow_syncs
 
 PATIENT = {"offline_after_s": 30, "grace_s": 600, "empty_timeout_s": 600}
@@ -83,40 +81,15 @@ def test_a_match_outlives_twenty_sigkills(start_relay):
 
 def test_a_tcpdump_capture_of_a_lossy_match_replays_to_its_journals_digest(start_relay, tmp_path):
     relay, capture = start_relay(), tmp_path / "match.pcap"
-    port = relay.address.rpartition(":")[2]
-    command = [
-        need("tcpdump"),
-        "-i",
-        "lo",
-        "-U",
-        "--immediate-mode",
-        "-s",
-        "1500",
-        "-B",
-        "32768",
-        "-w",
-        "-",
-        f"udp port {port}",
-    ]
-    with (
-        capture.open("wb") as file,
-        subprocess.Popen(command, stdout=file, stderr=subprocess.PIPE) as tcpdump,
-    ):
-        try:
-            said = tcpdump.stderr.readline().decode()
-            if "permission" in said.lower():
-                cannot_run(f"tcpdump may not capture here: {said}")
-            assert "listening on" in said
-            with LossyProxy(relay.address, Link(rtt_ms=40, jitter_ms=15, loss=0.2, duplicate=0.05)) as proxy:
-                clients = join(proxy.address, 3)
-                for step in range(10):
-                    for client in clients:
-                        client.set_input(move_x=step)
-                    play_on(clients, 4)
-                result = end(clients)
-            play_until({}, lambda: '"complete": true' in relayd("replay", capture, "--json").stdout)
-        finally:
-            tcpdump.send_signal(signal.SIGINT)
+    with capturing(relay.address, capture):
+        with LossyProxy(relay.address, Link(rtt_ms=40, jitter_ms=15, loss=0.2, duplicate=0.05)) as proxy:
+            clients = join(proxy.address, 3)
+            for step in range(10):
+                for client in clients:
+                    client.set_input(move_x=step)
+                play_on(clients, 4)
+            result = end(clients)
+        play_until({}, lambda: '"complete": true' in relayd("replay", capture, "--json").stdout)
 
     replayed, journal = relayd_json("replay", capture), relay.journal(result.match_id)
     assert replayed["digest"] == relayd_json("verify", journal)["digest"]

@@ -67,3 +67,15 @@ def rooms(net):
 
 def drops(net):
     return {label: count for (name, label), count in net.relay.monitor.counts.items() if name == "drops"}
+
+
+def tap(net, *kinds):
+    """A list that fills with the datagrams of these kinds, or of all."""
+    seen = []
+
+    def note(data, *_):
+        if not kinds or data[3] in kinds:
+            seen.append(data)
+
+    net.taps.append(note)
+    return seen

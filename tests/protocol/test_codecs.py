@@ -75,7 +75,7 @@ def test_a_packer_reads_the_leading_fields_as_construct_does(name, data):
 
 @pytest.mark.parametrize("name", [name for name in vars(datagrams) if name in LAYOUTS])
 def test_each_datagram_struct_is_its_layouts(name):
-    prefix = "4s" if name in layouts.PLAIN | layouts.TAGGED else ""
+    prefix = "4s" if name in (*layouts.PLAIN, *layouts.TAGGED, "HEADER") else ""
     assert getattr(datagrams, name).format == ">" + prefix + wire.packer(LAYOUTS[name]).format[1:]
 
 

@@ -7,7 +7,7 @@ import dpkt
 import pytest
 
 from relayd import Client
-from tests.support import cannot_run, need, play_until
+from tests.support import capturing, need, play_until
 from tools.contract import PROTOCOL, cases, dissector
 from tools.contract.vectors.logs import whole_match
 
@@ -63,13 +63,15 @@ def values(element, name):
 
 @pytest.fixture(scope="module")
 def packets(tmp_path_factory):
-    """By name: each vector, each record of a whole match, and two that are not relayd's."""
+    """By name: each vector, each record of a whole match, and three that are not relayd's."""
     payloads = {case["name"]: bytes.fromhex(case["hex"]) for case in VECTORS}
     down = payloads["DOWN with nothing"]
     payloads |= {
         number: down[:-16] + record + down[-16:] for number, record in enumerate(whole_match().records)
     }
     payloads |= {("cut", size): payloads["DOWN with records"][:size] for size in range(4, 200)}
+    payloads |= {("suite 2", case["name"]): bytes.fromhex(case["hex"]) for case in cases("encrypted")}
+    payloads |= {"HELLO in suite 2": b"R\1\2" + payloads["HELLO"][3:]}
     payloads |= {"foreign": b"Random bytes", "version 2": b"R\2" + down[2:]}
     return dict(zip(payloads, dissect(tmp_path_factory.mktemp("vectors"), payloads.values()), strict=True))
 
@@ -87,6 +89,15 @@ def test_it_shows_every_field_of_every_vector(packets):
             assert value in forms and name in (found_name, "body"), (case["name"], name)
 
 
+def test_it_shows_the_clear_part_of_an_encrypted_datagram(packets):
+    for case in (case for case in cases("encrypted") if case["clear"]):
+        text, fields = case["hex"], dict(shown(packets["suite 2", case["name"]]))
+        expected = {"connection": text[8:16], "sequence": text[16:24], "encrypted": text[24:-32]}
+        assert list(fields) == ["magic", "version", "suite", "kind", *expected, "tag"]
+        assert all(value in fields[name] for name, value in expected.items())
+    assert values(packets["suite 2", "DOWN: too short for a tag"], "malformed")
+
+
 def test_it_opens_options_and_inputs(packets):
     join, frame = packets["JOIN in open mode"], packets[8]
     assert values(join, "option.game") + values(join, "option.grace_s") == ["坦克 1.0", "2500"]
@@ -99,28 +110,19 @@ def test_it_flags_what_is_cut_and_leaves_other_traffic_alone(packets):
     assert {case["name"] for case in VECTORS if " cut " in case["name"]} <= flagged
     assert {("cut", size) for size in range(4, 43)} <= flagged
     assert not flagged & {*range(18), *(case["name"] for case in VECTORS if "fields" in case)}
-    assert packets["foreign"] is packets["version 2"] is None
+    assert packets["foreign"] is packets["version 2"] is packets["HELLO in suite 2"] is None
 
 
 def test_a_real_capture_shows_the_digests_that_the_client_saw(start_relay, tmp_path):
     relay, capture = start_relay(), tmp_path / "match.pcap"
     port = relay.address.rpartition(":")[2]
-    command = [need("tcpdump"), "-i", "lo", "--immediate-mode", "-U", "-w", "-", f"udp port {port}"]
-    with (
-        capture.open("wb") as file,
-        subprocess.Popen(command, stdout=file, stderr=subprocess.PIPE) as tcpdump,
-    ):
-        try:
-            if b"listening on" not in (line := tcpdump.stderr.readline()):
-                cannot_run(f"tcpdump cannot capture: {line}")
-            with Client(relay.address, room="决斗", player=7, options={"min_players": 1}) as client:
-                client.set_input(move_x=-5)
-                client.send_command(b"hello")
-                frames = []
-                play_until({client: frames}, lambda: sum(len(frame.inputs) for frame in frames) >= 10)
-            play_until({}, lambda: b"R\1\1\x0d" in capture.read_bytes())
-        finally:
-            tcpdump.terminate()
+    with capturing(relay.address, capture):
+        with Client(relay.address, room="决斗", player=7, options={"min_players": 1}) as client:
+            client.set_input(move_x=-5)
+            client.send_command(b"hello")
+            frames = []
+            play_until({client: frames}, lambda: sum(len(frame.inputs) for frame in frames) >= 10)
+        play_until({}, lambda: b"R\1\1\x0d" in capture.read_bytes())
 
     names = ("kind", "frame.digest", "welcome.room", "input.move_x", "piece.data", "malformed")
     columns = [argument for name in names for argument in ("-e", f"relayd.{name}")]

@@ -12,7 +12,7 @@ from relayd_protocol.errors import DecodeError, RelayError, UsageError
 from relayd_protocol.events import decode_events, encode_event
 from relayd_protocol.frames import chain_digest
 from relayd_protocol.handshake import Challenge, Join, Redirect, ResumeToken, Welcome
-from relayd_protocol.keys import Signer, connection_keys, resume_key
+from relayd_protocol.keys import Signer, connection_keys, resume_key, sealer
 from relayd_protocol.options import check_options, decode_options, encode_options, settle_options
 from relayd_protocol.results import result_json, stats_json
 from relayd_protocol.upstream import decode_items
@@ -20,7 +20,7 @@ from relayd_protocol.window import ReplayWindow
 from tools.contract import PROTOCOL, cases, vectors
 from tools.contract.vectors.build import seal
 from tools.contract.vectors.logs import read
-from tools.contract.vectors.plain import plain
+from tools.contract.vectors.plain import plain, present
 
 unhex = bytes.fromhex
 
@@ -153,7 +153,7 @@ def rebuild(kind, data):
 def test_datagrams(case):
     data = unhex(case["hex"])
     parsed = layouts.DATAGRAM.parse(data)
-    assert (parsed.kind, plain(parsed.body.fields)) == (case["kind"], case["fields"])
+    assert (parsed.kind, plain(present(parsed.body.fields))) == (case["kind"], case["fields"])
     rebuilt = rebuild(case["kind"], data)
     if case["key"]:
         assert Signer(unhex(case["key"])).seal(rebuilt) == data
@@ -168,6 +168,16 @@ def test_bad_datagrams(case):
     if case["error"] == "malformed":
         with pytest.raises(DecodeError):
             rebuild(case["kind"], data)
+
+
+@each("encrypted")
+def test_encrypted_datagrams(case):
+    keys = connection_keys(*(unhex(case[name]) for name in ("secret", "client_nonce", "server_nonce")))
+    key = getattr(keys.traffic(2), case["way"])
+    assert key.hex() == case["key"]
+    assert sealer(2, key).open(unhex(case["hex"])) == (case["clear"] and unhex(case["clear"]))
+    if case["clear"]:
+        assert sealer(2, key).seal(unhex(case["clear"])).hex() == case["hex"]
 
 
 def test_every_kind_of_datagram_and_event_has_a_vector():

@@ -62,4 +62,5 @@ def test_it_plays_beside_todays_python_client_through_a_restart(program, start_r
     assert sorted(commands) == [(p, command(p, stage).hex()) for p in (1, 2) for stage in (1, 2, 3)]
     assert (released.result["agreed"], released.result["digest"]) == (True, today.result.digest)
     assert [(each["tick"], each["last_good_tick"]) for each in released.result["desyncs"]] == [(1, 0)]
+    assert today.encrypted
     assert released.stats()["resumes"] > 0

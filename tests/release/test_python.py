@@ -6,6 +6,7 @@ from relayd import Journal, list_rooms
 from relayd_protocol.handshake import ResumeToken
 from tests.fleet.fixtures import wait_for
 from tests.release.fingerprint import fingerprint
+from tests.release.released import ReleasedRelay
 from tests.release.support import PATIENT, command, finish, play_stage, ticket
 from tests.support import play_until
 
@@ -64,6 +65,28 @@ def test_both_clients_play_a_match_through_a_restart(relay, connect):
         assert [(each.tick, each.last_good_tick) for each in client.result.desyncs] == [(1, 0)]
 
 
+def test_only_todays_client_on_todays_relay_encrypts(relay, connect):
+    clients = seat_both(connect, relay.address)
+    play_stage(clients, 1)
+    released, today = clients
+    can_encrypt = not isinstance(relay, ReleasedRelay)
+    assert today.encrypted == can_encrypt
+
+    insisting = connect("today", relay.address, resume=released.resume_token, encrypt=True)
+    play_until({insisting: []}, lambda: insisting.state != "connecting")
+    assert insisting.encrypted == can_encrypt
+    if not can_encrypt:
+        assert insisting.error.code == "VERSION_MISMATCH"
+        assert insisting.error.message == "this client requires encryption, and the relay is too old for it"
+
+
+def test_a_relay_that_requires_encryption_tells_the_released_client_why(start_relay, secret_file, connect):
+    relay = start_relay("--secret-file", secret_file, "--encryption", "require")
+    released = connect("released", relay.address, ticket=ticket(1))
+    play_until({released: []}, lambda: released.state == "closed")
+    assert "this relay requires encryption" in released.error
+
+
 def test_each_client_resumes_from_the_token_that_the_other_saved(relay, connect):
     clients = seat_both(connect, relay.address)
     play_stage(clients, 1)
@@ -96,6 +119,7 @@ def test_a_match_that_the_released_relay_began_goes_on_under_todays(
     relay.upgrade()
 
     play_stage(clients, 3)
+    assert list(clients)[1].encrypted
     again = connect("today", relay.address, ticket=spent)
     play_until(clients | {again: []}, lambda: again.state != "connecting")
     assert (again.error.code, "used" in again.error.message) == ("AUTH_FAILED", True)

@@ -165,6 +165,15 @@ def test_open_mode_beyond_loopback_must_be_asked_for(secret_file):
     assert "secret_file" in complaint("--open", "--secret-file", secret_file)
 
 
+def test_requiring_encryption_needs_a_secret(config, secret_file):
+    file = config('encryption = "require"')
+    assert effective()["encryption"] == "prefer"
+    assert effective(env={"RELAYD_ENCRYPTION": "off"})["encryption"] == "off"
+    assert effective("--config", file, "--secret-file", secret_file)["encryption"] == "require"
+    assert f"encryption (from {file}): require needs a secret_file" in complaint("--config", file)
+    assert "prefer, require, off" in complaint("--encryption", "on")
+
+
 def test_systemd_supplies_the_secrets_and_the_state_directory(tmp_path):
     for name in ("secret", "secret-next", "results-secret", "admin-token"):
         (tmp_path / f"relayd_{name}").write_text(SECRET)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from relayd_protocol import layouts, limits, options
+from relayd_protocol import layouts, limits, options, wire
 from tools.contract.shapes import CODES, LAYOUTS, Shape, bodies, fields
 
 _BLOCK = re.compile(r"(?<=what the construct layouts say\.\n).*?(?=-- End of the generated)", re.DOTALL)
@@ -46,7 +46,9 @@ def _layout(name: str, done: set[str]) -> Iterator[str]:
 
 
 def _tables() -> Iterator[str]:
-    yield f'local MAGIC, VERSION, SUITE = "{layouts.MAGIC.decode()}", {limits.VERSION}, {limits.SUITE_SIGNED}'
+    yield f'local MAGIC, VERSION = "{layouts.MAGIC.decode()}", {limits.VERSION}'
+    yield f"local SUITE_SIGNED, SUITE_ENCRYPTED = {limits.SUITE_SIGNED}, {limits.SUITE_ENCRYPTED}"
+    yield "local SEALED = { " + ", ".join(f"{kind.name} = true" for kind in wire.SEALED) + " }"
     yield f"local TAG_BYTES = {limits.TAG_BYTES}"
     yield "local TAGGED = { " + ", ".join(f"{kind} = true" for kind in layouts.TAGGED) + " }"
     yield "local CODES = {"

@@ -37,6 +37,7 @@ class Shape:
     codes: str = ""
     layout: str = ""
     constant: bytes | int | None = None
+    optional: bool = False
 
 
 def fields(layout: Any) -> list[tuple[str, Shape, str]]:
@@ -56,6 +57,8 @@ def shape(field: Any) -> Shape:
             return shape(inner)
         case construct.Const():
             return replace(shape(inner), constant=field.value)
+        case construct.Select():
+            return replace(shape(field.subcons[0]), optional=True)
         case construct.Enum():
             return replace(shape(inner), codes=_name(CODES, field.encmapping))
         case construct.FormatField():

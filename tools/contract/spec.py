@@ -36,6 +36,8 @@ def _type(field: Shape) -> str:
             text = f"`{field.layout}`" if field.layout else field.form
     if field.prefix:
         text = f"sized{field.prefix * 8} {text}"
+    if field.optional:
+        text = f"optional {text}"
     if isinstance(field.constant, bytes):
         text += f" = {field.constant.hex(' ')}"
     elif field.constant is not None:
@@ -117,6 +119,7 @@ _LIMITS = {
     "GAPS": "Gaps in one UP.",
     "REDUNDANCY": "Older records in one DOWN.",
     "REPLAY_WINDOW": "How far a sequence number may be behind the newest.",
+    "SEALED_DATAGRAMS": "Datagrams that one side sends on one connection of suite 2.",
     "COOKIE_S": "Seconds that a cookie lasts.",
     "TICKET_CHARS": "Characters of a ticket, with its signature.",
     "TICKET_LIFE_S": "Seconds from `iat` to `exp`.",

@@ -8,18 +8,21 @@ from random import Random
 
 from relayd import Client, list_rooms
 from relayd_protocol import datagrams, limits, wire
-from relayd_protocol.codes import DatagramKind, Role
-from relayd_protocol.errors import RelayError, UsageError
+from relayd_protocol.codes import Capability, DatagramKind, Role
+from relayd_protocol.errors import DecodeError, RelayError, UsageError
 from relayd_protocol.handshake import Challenge, Welcome
-from relayd_protocol.keys import OPEN_SECRET, connection_keys
+from relayd_protocol.keys import OPEN_SECRET, connection_keys, sealer
 from relayd_protocol.options import TYPES
+from relayd_protocol.tickets import mint_ticket, split_ticket
 from tools.contract.vectors import logs
 from tools.contract.vectors.build import Log
+from tools.contract.vectors.settings import NOW, SECRET
 from tools.fuzzing.script import Chains, steps, vector_datagrams, vector_logs
 
 _ADDRESS = "relay.invalid:7777"
 _CONNECTION = 1
 _MATCH = vector_logs()[0]
+_TICKET = mint_ticket(SECRET, 7, jti="a", now=NOW, room="room")
 _FIRST_NONCE = Random(0).randbytes(limits.NONCE_BYTES)
 
 
@@ -28,12 +31,13 @@ class FakeRelay:
 
     trouble = ""
 
-    def __init__(self, least_sleep_s: float = 0) -> None:
+    def __init__(self, least_sleep_s: float = 0, secret: bytes = OPEN_SECRET) -> None:
         self._least_sleep_s = least_sleep_s
         self.nonce = bytes(16)
         self.records = 0
         self._keys = connection_keys(OPEN_SECRET, self.nonce, self.nonce)
         self._sequence = 0
+        self._secret, self._suite = secret, limits.SUITE_SIGNED
         self._now = 1000.0
         self._address = _ADDRESS
         self._waiting: list[tuple[bytes, str]] = []
@@ -49,7 +53,7 @@ class FakeRelay:
         assert len(data) <= limits.DATAGRAM_BYTES
         if data[3] == DatagramKind.HELLO:
             self.nonce, self._address = data[4:20], address
-            self._keys = connection_keys(OPEN_SECRET, self.nonce, bytes(16))
+            self._keys = connection_keys(self._secret, self.nonce, bytes(16))
             self.say(Challenge(self.nonce, bytes(16), bytes(20)).encode())
 
     def receive(self) -> list[tuple[bytes, str]]:
@@ -64,14 +68,17 @@ class FakeRelay:
 
     def answer(self, data: bytes) -> None:
         """A handshake's datagram, with the right nonce and tag."""
-        self.say(self._keys.down.seal(data[:4] + self.nonce + data[20:]))
+        self.say(sealed := self._keys.down.seal(data[:4] + self.nonce + data[20:]))
+        if sealed.startswith(wire.prefix(DatagramKind.WELCOME)):
+            with suppress(DecodeError):
+                self._suite = Welcome.decode(sealed).suite
 
     def tell(self, data: bytes) -> None:
-        """A connection's datagram, with the right id, sequence and tag."""
+        """A connection's datagram, with the right suite, id, sequence and tag."""
         self._sequence += 1
-        self.say(
-            self._keys.down.seal(data[:4] + _CONNECTION.to_bytes(4) + self._sequence.to_bytes(4) + data[12:])
-        )
+        prefix = data[:2] + bytes([self._suite]) + data[3:4]
+        head = datagrams.HEADER.pack(prefix, _CONNECTION, self._sequence)
+        self.say(sealer(self._suite, self._keys.traffic(self._suite).down).seal(head + data[len(head) :]))
 
     def tell_record(self, record: bytes) -> None:
         epoch_us = int(self._now * 1e6) & limits.U32
@@ -79,13 +86,13 @@ class FakeRelay:
         self.records += 1
 
 
-def _welcome(role: Role = Role.PLAYER) -> bytes:
-    return Welcome(_CONNECTION, role, 7, 2, 0, "room").encode(bytes(16))
+def _welcome(role: Role = Role.PLAYER, grants: int = Capability.ENCRYPTION) -> bytes:
+    return Welcome(_CONNECTION, role, 7, 2, 0, "room", grants).encode(bytes(16))
 
 
 def _connect() -> tuple[Client, FakeRelay]:
-    relay = FakeRelay()
-    client = Client(_ADDRESS, room="room", player=7, transport=relay)
+    relay = FakeRelay(secret=split_ticket(_TICKET)[1])
+    client = Client(_ADDRESS, ticket=_TICKET, transport=relay)
     client.pump()
     return client, relay
 
@@ -147,9 +154,9 @@ def member(data: bytes) -> None:
 
 
 def member_seeds() -> Iterator[bytes]:
-    def script(log: list[bytes], role: Role = Role.PLAYER, paced: int = 0) -> bytes:
+    def script(log: list[bytes], role: Role = Role.PLAYER, paced: int = 0, grants: int = 0) -> bytes:
         records = (wire.item(Step.RECORD + paced, record[:1] + record[wire.ITEM.size :]) for record in log)
-        return wire.item(Step.ANSWER, _welcome(role)) + b"".join(records)
+        return wire.item(Step.ANSWER, _welcome(role, grants)) + b"".join(records)
 
     yield from map(script, vector_logs())
     # A short match with one option at an extreme, which mutations of a long one would seldom hit.
@@ -157,6 +164,7 @@ def member_seeds() -> Iterator[bytes]:
         seats = (logs.joined(player) for player in (1, 2, 7))
         log = Log().events(logs.opened(wire.item(kind, value.to_bytes(4))), *seats, *logs.START)
         yield script(log.frame([]).frame([]).records)
+    yield script(_MATCH, grants=Capability.ENCRYPTION)
     yield script(_MATCH, Role.SPECTATOR, paced=128)
     yield script(_MATCH[:8]) + wire.item(Step.WAIT, b"\xff") * 2 + script(_MATCH[8:])
     for datagram in vector_datagrams().values():

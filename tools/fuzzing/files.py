@@ -24,6 +24,7 @@ from relayd_protocol.model import Stats
 from relayd_protocol.playback import Playback
 from relayd_protocol.results import result_json
 from tools.contract import cases
+from tools.contract.vectors.settings import SECRET
 from tools.fuzzing.script import Chains, steps, vector_datagrams, vector_logs
 
 _JOURNALS = [bytes.fromhex(case["hex"]) for case in cases("journals")]
@@ -82,11 +83,14 @@ def captures(data: bytes) -> None:
     stream = io.BytesIO(data)
     with suppress(JournalError):
         if holds_capture(stream):
-            "".join(traffic_lines(scan(stream))).encode()
+            "".join(traffic_lines(scan(stream, [SECRET]))).encode()
 
 
 def captures_seeds() -> Iterator[bytes]:
-    """Each datagram of the vectors in IPv6 and Ethernet: as pcap, as pcapng, and gzipped."""
+    """Each datagram of the vectors in IPv6 and Ethernet: as pcap, as pcapng, and gzipped.
+
+    The last seed has a handshake, and the encrypted datagrams that it opens.
+    """
 
     def block(kind: int, body: bytes) -> bytes:
         size = struct.pack("<I", len(body) + 12)
@@ -94,14 +98,16 @@ def captures_seeds() -> Iterator[bytes]:
 
     section = block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))
     interface = block(1, struct.pack("<HHIHHB7x", 1, 0, 0, 9, 1, 9))
-    for payload in vector_datagrams().values():
+    header, records = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1), []
+    for name, payload in vector_datagrams().items():
         udp = struct.pack(">4H", 40_000, 7777, len(payload) + 8, 0) + payload
         packet = struct.pack(">12xHIHBB32x", 0x86DD, 6 << 28, len(udp), 17, 64) + udp
         stamped = struct.pack("<4I", 0, 0, len(packet), len(packet)) + packet
-        pcap = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 1) + stamped
-        yield pcap
-        yield gzip.compress(pcap, mtime=0)
+        records += [stamped] if "encrypt" in name else []
+        yield header + stamped
+        yield gzip.compress(header + stamped, mtime=0)
         yield section + interface + block(6, bytes(4) + stamped + bytes(-len(packet) % 4))
+    yield header + b"".join(records)
 
 
 def hex_text(data: bytes) -> None:

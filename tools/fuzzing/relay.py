@@ -10,9 +10,9 @@ from typing import Any
 from relayd.core.path import Path
 from relayd.testing import Simulator
 from relayd_protocol import datagrams, handshake, limits, tickets, wire
-from relayd_protocol.codes import DatagramKind, Method, Request, Role, UpItem
+from relayd_protocol.codes import Capability, DatagramKind, Method, Request, Role, UpItem
 from relayd_protocol.handshake import Challenge, Join, Welcome
-from relayd_protocol.keys import OPEN_SECRET, Keys, connection_keys, resume_key
+from relayd_protocol.keys import OPEN_SECRET, Traffic, connection_keys, resume_key, sealer
 from tools.contract.vectors.settings import CLAIMS, EVERY_OPTION, NOW, SECRET
 from tools.fuzzing.script import steps, vector_datagrams
 
@@ -76,15 +76,17 @@ class Step(IntEnum):
 @dataclass
 class Seated:
     welcome: Welcome
-    keys: Keys
+    traffic: Traffic
     member: bytes
     resume_key: bytes
     sent: int = 0
 
     def up(self, rest: bytes) -> bytes:
         self.sent += 1
-        numbers = self.welcome.connection, (self.keys.up_sequence + self.sent) & limits.U32
-        return self.keys.up.seal(datagrams.UP_PREFIX + b"".join(each.to_bytes(4) for each in numbers) + rest)
+        suite, key, _, base, _ = self.traffic
+        numbers = self.welcome.connection, (base + self.sent) & limits.U32
+        head = datagrams.HEADER.pack(wire.prefix(DatagramKind.UP, suite), *numbers)
+        return sealer(suite, key).seal(head + rest)
 
 
 def member(data: bytes) -> None:
@@ -97,7 +99,8 @@ def member(data: bytes) -> None:
         elif step == Step.TICKET:
             parts = (base64.urlsafe_b64encode(part).rstrip(b"=") for part in (b'{"alg":"HS256"}', body))
             ticket = b".".join(parts).decode()
-            join = Join(relay.net.random.randbytes(16), Method.TICKET, ticket=ticket)
+            offers = Capability.ENCRYPTION if len(seated) % 2 == 0 else 0
+            join = Join(relay.net.random.randbytes(16), Method.TICKET, ticket=ticket, offers=offers)
             seated += _join(relay, _body(join), tickets.sign(SECRET, ticket))
         elif step == Step.WAIT:
             relay.net.run(sum(body[:1]) / 128)
@@ -126,7 +129,8 @@ def _join(relay: Wire, body: bytes, secret: bytes, earlier: Seated | None = None
     for answer in relay.ask(keys.up.seal(_echoing(challenge, wire.prefix(DatagramKind.JOIN), body))):
         if answer[3] == DatagramKind.WELCOME:
             first = (earlier.member, secret) if earlier else (body[:16], resume_key(secret, body[:16]))
-            yield Seated(Welcome.decode(answer), keys, *first)
+            welcome = Welcome.decode(answer)
+            yield Seated(welcome, keys.traffic(welcome.suite), *first)
 
 
 def member_seeds() -> Iterator[bytes]:
@@ -167,6 +171,11 @@ def member_seeds() -> Iterator[bytes]:
         + join(1, room="")
         + step(Step.WAIT, b"\xff")
     )
+    ticketed = b"".join(
+        step(Step.TICKET, json.dumps(CLAIMS | {"sub": sub, "jti": sub}).encode()) for sub in ("7", "9")
+    )
+    encrypted_resume = step(Step.RESUME, _body(Join(bytes(16), Method.RESUME, offers=Capability.ENCRYPTION)))
+    yield ticketed + wait + messages(0, report) + encrypted_resume + messages(2, report) + wait
     for claims in ({}, {"room": "r", "data": "red", "role": "player", "options": EVERY_OPTION, "nbf": NOW}):
         for more in ({"jti": "b"}, {"sub": "8", "jti": "b", "aud": ["a"], "region": "eu"}):
             yield b"".join(

@@ -27,7 +27,8 @@ def steps(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def vector_datagrams() -> dict[str, bytes]:
-    return {case["name"]: bytes.fromhex(case["hex"]) for case in cases("datagrams")}
+    signed = {case["name"]: bytes.fromhex(case["hex"]) for case in cases("datagrams")}
+    return signed | {f"encrypted {case['name']}": bytes.fromhex(case["hex"]) for case in cases("encrypted")}
 
 
 def vector_logs() -> list[list[bytes]]:

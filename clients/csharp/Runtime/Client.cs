@@ -57,6 +57,9 @@ namespace Relayd
         public uint? Player { get { lock (session) return replica.Welcome?.Player; } }
         public uint? Leader { get { lock (session) return replica.State.Leader; } }
 
+        /// <summary>Whether the newest connection is encrypted. False until there is one.</summary>
+        public bool Encrypted { get { lock (session) return replica.Welcome?.Suite == Suite.Encrypted; } }
+
         /// <summary>A secret with which a new client retakes this seat, as after a crash.</summary>
         public string? ResumeToken { get { lock (session) return resumeToken ??= session.Token?.Encode(); } }
 

@@ -27,6 +27,11 @@ namespace Relayd
         /// <summary>True only creates a room, false only joins one, and null does either.</summary>
         public bool? Create { get; set; }
 
+        /// <summary>
+        /// Null encrypts where a ticket and the relay allow it, true fails otherwise, and false never does.
+        /// </summary>
+        public bool? Encrypt { get; set; }
+
         /// <summary>The first frame to hand out.</summary>
         public long FromTick { get; set; }
 

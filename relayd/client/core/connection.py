@@ -3,9 +3,10 @@
 import math
 
 from relayd.client.core.clock import Clock
-from relayd_protocol import datagrams, wire
+from relayd_protocol import datagrams, limits, wire
+from relayd_protocol.codes import DatagramKind
 from relayd_protocol.handshake import Welcome
-from relayd_protocol.keys import Keys
+from relayd_protocol.keys import Traffic, sealer
 from relayd_protocol.limits import DATAGRAM_BYTES, REDUNDANCY, TAG_BYTES, U16, U32
 from relayd_protocol.window import ReplayWindow
 
@@ -33,9 +34,9 @@ class LossMeter:
 
 
 class Connection:
-    def __init__(self, welcome: Welcome, keys: Keys, path: str, rtt_s: float, now: float) -> None:
+    def __init__(self, welcome: Welcome, traffic: Traffic, path: str, rtt_s: float, now: float) -> None:
         self.welcome = welcome
-        self.keys = keys
+        self.traffic = traffic
         self.path = path
         self.clock = Clock()
         self.rtt_s = rtt_s
@@ -45,8 +46,10 @@ class Connection:
         self.sent_at = -math.inf
         self.proof = b""
         self._id = welcome.connection
-        self._window = ReplayWindow(keys.down_sequence)
-        self._sequence = keys.up_sequence
+        self._up_prefix = wire.prefix(DatagramKind.UP, traffic.suite)
+        self._up, self._down = sealer(traffic.suite, traffic.up), sealer(traffic.suite, traffic.down)
+        self._window = ReplayWindow(traffic.down_sequence)
+        self._sealed = 0
         self._recent_tags: dict[int, bytes] = {}
         self._lost_up = 0
         self._rtt_gain = 1.0
@@ -54,7 +57,12 @@ class Connection:
     @property
     def heard(self) -> bool:
         """Whether anything has come since the WELCOME."""
-        return self._window.newest != self.keys.down_sequence
+        return self._window.newest != self.traffic.down_sequence
+
+    @property
+    def spent(self) -> bool:
+        """Whether it has used every sequence number. One more datagram would repeat a nonce."""
+        return self._sealed >= limits.SEALED_DATAGRAMS
 
     @property
     def copies(self) -> int:
@@ -66,33 +74,37 @@ class Connection:
         loss = self.loss_down.rate
         return 1 if loss <= _RARE_LOSS else min(REDUNDANCY, math.ceil(math.log(2e-4) / math.log(loss)))
 
-    def seal_up(self, acked: int, first_tick: int, inputs: list[bytes], items: bytes, now: float) -> bytes:
-        self._sequence = sequence = (self._sequence + 1) & U32
+    def seal_up(
+        self, acked: int, first_tick: int, inputs: list[bytes], items: bytes, now: float
+    ) -> bytes | None:
+        """None once the connection is spent."""
+        if self.spent:
+            return None
+        self._sealed += 1
+        sequence = (self.traffic.up_sequence + self._sealed) & U32
         self.sent_at = now
         self.loss_up.add(1, 0)
         rtt_ms, size = min(round(self.rtt_s * 1000), U16), len(inputs[0]) if inputs else 0
         status = (int(now * 1e6), self._window.newest, acked, rtt_ms, self.redundancy)
-        head = datagrams.UP.pack(
-            datagrams.UP_PREFIX, self._id, sequence, *status, first_tick, size, len(inputs)
-        )
-        datagram = self.keys.up.seal(head + b"".join(inputs) + items)
+        head = datagrams.UP.pack(self._up_prefix, self._id, sequence, *status, first_tick, size, len(inputs))
+        datagram = self._up.seal(head + b"".join(inputs) + items)
         self._recent_tags[sequence] = datagram[-TAG_BYTES:]
         self._recent_tags.pop((sequence - _TAGS_KEPT) & U32, None)
         return datagram
 
-    def accepts(self, data: bytes, now: float) -> bool:
-        """Whether a DOWN, PROBE or CLOSE is authentic and new."""
-        if int.from_bytes(data[_CONNECTION]) != self._id or not self.keys.down.verifies(data):
-            return False
+    def open(self, data: bytes, now: float) -> bytes | None:
+        """A DOWN, PROBE or CLOSE in the clear and without its tag, if it is authentic and new."""
+        if int.from_bytes(data[_CONNECTION]) != self._id or not (clear := self._down.open(data)):
+            return None
         window = self._window
         newest, lost = window.newest, window.lost
         if not window.accept(int.from_bytes(data[_SEQUENCE])):
-            return False
+            return None
         # What overtook the WELCOME could not be read, and says nothing of the link.
-        if newest != self.keys.down_sequence:
+        if newest != self.traffic.down_sequence:
             self.loss_down.add((window.newest - newest) & U32, window.lost - lost)
         self.heard_at = now
-        return True
+        return clear
 
     def is_disowned_by(self, data: bytes) -> bool:
         """Whether an UNKNOWN_CONNECTION echoes a datagram that was really sent."""

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from relayd_protocol import limits
 from relayd_protocol.address import split_address
-from relayd_protocol.codes import Intent, Method, Role
-from relayd_protocol.errors import check_int, check_text, invalid
+from relayd_protocol.codes import Capability, ErrorCode, Intent, Method, Role
+from relayd_protocol.errors import RelayError, check_int, check_text, invalid
 from relayd_protocol.handshake import Challenge, Join, ResumeToken
-from relayd_protocol.keys import OPEN_SECRET, resume_key
+from relayd_protocol.keys import OPEN_SECRET, is_public, resume_key
 from relayd_protocol.options import check_options
 from relayd_protocol.state import RoomState
 from relayd_protocol.tickets import split_ticket
@@ -43,6 +43,8 @@ class Credentials:
             records=state.records,
             digest=state.digest,
             checksum=state.checksum,
+            offers=self.join.offers,
+            needs=self.join.needs,
         )
         return replace(self, addresses=addresses, path=path, join=join, secret=self.resume_key)
 
@@ -58,6 +60,7 @@ def read_credentials(
     resume: str | None = None,
     create: bool | None = None,
     role: str = "player",
+    encrypt: bool | None = None,
 ) -> Credentials:
     """Raises UsageError for a wrong argument, and RelayError for a ticket or token that cannot be read."""
     split_address(address)
@@ -65,6 +68,10 @@ def read_credentials(
         raise invalid(f"role must be player or spectator, not {role!r:.40}")
     if create not in _INTENTS:
         raise invalid("create must be True, False or None")
+    if encrypt not in (None, True, False):
+        raise invalid("encrypt must be True, False or None")
+    if encrypt and ticket is None and resume is None:
+        raise invalid("encrypt=True needs a ticket or a resume token: open mode has no secret")
     if room == "":
         raise invalid("room must not be empty; leave it out for quick join")
     if ticket is not None and resume is not None:
@@ -74,9 +81,15 @@ def read_credentials(
     if resume is not None:
         token = ResumeToken.decode(resume)
         addresses = list(dict.fromkeys((token.address, address)))
-        return Credentials(
-            addresses, Join(instance, Method.RESUME, token.member), token.key, token.member, token.key
-        )
+        join = Join(instance, Method.RESUME, token.member)
+        if not is_public(token.member, token.key):
+            join = _asking_for(encrypt, join)
+        elif encrypt:
+            raise RelayError(
+                ErrorCode.VERSION_MISMATCH,
+                "this client requires encryption, and the resume token is from open mode, which has none",
+            )
+        return Credentials(addresses, join, token.key, token.member, token.key)
     if player is None and ticket is None and role == Role.PLAYER:
         raise invalid("give a player id, a ticket or a resume token")
     join = Join(
@@ -92,8 +105,20 @@ def read_credentials(
     if ticket is not None:
         unsigned, secret = split_ticket(ticket)
         join = replace(join, method=Method.TICKET, ticket=unsigned)
-    if len(join.encode(_BLANK)) + limits.TAG_BYTES > limits.DATAGRAM_BYTES:
+        # A JOIN with no bytes to spare for the offer still gets its seat, unless it must be encrypted.
+        if _fits(asking := _asking_for(encrypt, join)) or encrypt:
+            join = asking
+    if not _fits(join):
         raise invalid(
             f"the ticket and the options do not fit in one datagram of {limits.DATAGRAM_BYTES} bytes"
         )
     return Credentials([address], join, secret, instance, resume_key(secret, instance))
+
+
+def _asking_for(encrypt: bool | None, join: Join) -> Join:
+    offers = Capability.ENCRYPTION if encrypt is None or encrypt else 0
+    return replace(join, offers=offers, needs=offers if encrypt else 0)
+
+
+def _fits(join: Join) -> bool:
+    return len(join.encode(_BLANK)) + limits.TAG_BYTES <= limits.DATAGRAM_BYTES

@@ -57,11 +57,19 @@ class Joining(Handshake):
     def _take_answer(self, kind: DatagramKind, data: bytes, path: str, now: float) -> None:
         signed = self.challenged and self._keys.down.verifies(data)
         if kind is DatagramKind.WELCOME and signed:
-            self.connection = Connection(Welcome.decode(data), self._keys, path, self._rtt_s, now)
+            self._take_welcome(Welcome.decode(data), path, now)
         elif kind is DatagramKind.REDIRECT and signed:
             self._follow(Redirect.decode(data))
         elif kind is DatagramKind.REFUSED:
             self._take_refusal(decode_refusal(data), path, signed, now)
+
+    def _take_welcome(self, welcome: Welcome, path: str, now: float) -> None:
+        # A relay that knows of `needs` refuses the JOIN. An older one skips the field.
+        if self._join.needs & ~welcome.grants:
+            raise RelayError(
+                ErrorCode.VERSION_MISMATCH, "this client requires encryption, and the relay is too old for it"
+            )
+        self.connection = Connection(welcome, self._keys.traffic(welcome.suite), path, self._rtt_s, now)
 
     def _check_timeouts(self) -> None:
         if self._refusal and self._elapsed >= self._believe_at:

@@ -60,7 +60,8 @@ class Sender:
         for at in range(0, len(inputs) or 1, most):
             some = inputs[at : at + most]
             items = self._items(UP_BODY_BYTES - sum(map(len, some))) if with_items and not at else b""
-            self._network.send(connection.seal_up(acked, tick + at, some, items, now), connection.path)
+            if datagram := connection.seal_up(acked, tick + at, some, items, now):
+                self._network.send(datagram, connection.path)
 
     def _items(self, space: int) -> bytes:
         items = self._replica.inbox.gaps_item()

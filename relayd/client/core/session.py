@@ -15,7 +15,6 @@ from relayd_protocol.codes import DatagramKind, DownItem, ErrorCode, Phase, Role
 from relayd_protocol.errors import DecodeError, RelayError
 from relayd_protocol.events import decode_desync
 from relayd_protocol.handshake import ResumeToken
-from relayd_protocol.limits import TAG_BYTES
 
 SILENCE_S = 1.5
 FLUSH_S = 3.0
@@ -80,8 +79,8 @@ class Session:
     def receive(self, data: bytes, path: str, now: float) -> None:
         kind = kind_of(data)
         try:
-            if kind in _SEALED and self._sender and self._sender.connection.accepts(data, now):
-                self._take_sealed(kind, data[:-TAG_BYTES], self._sender.connection, now)
+            if kind in _SEALED and self._sender and (clear := self._sender.connection.open(data, now)):
+                self._take_sealed(kind, clear, self._sender.connection, now)
             elif (
                 kind is DatagramKind.UNKNOWN_CONNECTION
                 and self._sender
@@ -102,6 +101,9 @@ class Session:
     def handle_timer(self, now: float) -> None:
         self.wakeups.note(now, self._sender.input_at if self._sender else math.inf)
         self._read(now)
+        if self._sender and self._sender.connection.spent:
+            self._sender = None
+            self._resume()
         if self._sender and now - self._sender.connection.heard_at > SILENCE_S:
             self._resume()
         if self._leave_until < math.inf:

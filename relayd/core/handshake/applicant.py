@@ -11,9 +11,8 @@ from relayd.core.storage.keys import Signed
 from relayd.core.storage.spent import ticket_mark
 from relayd_protocol.codes import ErrorCode, Intent, Role
 from relayd_protocol.errors import RelayError
-from relayd_protocol.handshake import Challenge, Join
+from relayd_protocol.handshake import Challenge, Join, suite_of
 from relayd_protocol.keys import Keys, Traffic
-from relayd_protocol.limits import SUITE_SIGNED
 from relayd_protocol.tickets import Claims
 
 
@@ -35,10 +34,12 @@ class Applicant:
     member: Member | None = None
     """Whose place the client is retaking, if it is."""
     claims: Claims | None = None
+    grants: int = 0
+    """Those of the capabilities that it offered which the relay will use."""
 
     @property
     def traffic(self) -> Traffic:
-        return self.keys.traffic(SUITE_SIGNED)
+        return self.keys.traffic(suite_of(self.grants))
 
     @property
     def player(self) -> int:

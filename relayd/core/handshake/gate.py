@@ -3,6 +3,7 @@
 from collections import OrderedDict, deque
 
 from relayd.core.context import Context
+from relayd.core.handshake import capabilities
 from relayd.core.handshake.applicant import Applicant, ListRequest, instance_in_use
 from relayd.core.handshake.cookies import Cookies
 from relayd.core.handshake.ratelimit import RateLimiter
@@ -94,6 +95,7 @@ class Gate:
             return request
         try:
             self._identify(request)
+            request.grants = capabilities.grant(request, self._context.policy)
         except RelayError as error:
             self.answer(request, error)
             return None

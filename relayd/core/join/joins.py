@@ -1,6 +1,7 @@
 """Answers an applicant, from top to bottom. A resume needs no directory, and a first join may wait for it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from relayd.core.context import Context
 from relayd.core.directory.interface import Place
@@ -141,7 +142,7 @@ class Joins:
         now = self._clock()
         welcome = hosted.connect(member, applicant.traffic, applicant.path, applicant.join, now)
         self._rooms.wake(hosted, now)
-        return welcome
+        return replace(welcome, grants=applicant.grants)
 
 
 def _still_holds(place: Place, applicant: Applicant, hosted: HostedRoom | None) -> bool:

@@ -75,6 +75,8 @@ class Configuration:
         if settings.open and settings.secret_file:
             other = self.origins["secret_file"]
             raise self.error("open", f"open mode takes no tickets, yet secret_file is set (from {other})")
+        if settings.encryption == "require" and not settings.secret_file:
+            raise self.error("encryption", "require needs a secret_file: the keys come from tickets")
         token = self._read("admin_token_file", filter(None, [settings.admin_token_file]))
         if token and not (token[0].isascii() and token[0].isprintable()):
             raise self.error("admin_token_file", "the token must be one line of ASCII, to fit an HTTP header")

@@ -134,6 +134,11 @@ class Settings:
         (), FILE, "Holds a secret that signs tickets, of 32 characters or more. Give two during a rotation."
     )
     open: bool = _setting(False, SWITCH, "Take players without tickets, even on a public address.")
+    encryption: str = _setting(
+        _POLICY.encryption,
+        _choice("prefer", "require", "off"),
+        "With tickets: encrypt for each client that can, refuse those that cannot, or encrypt for none.",
+    )
     admin_token_file: Path | None = _setting(
         None,
         FILE,

@@ -7,6 +7,7 @@ using System.Net.Sockets;
 using System.Reflection;
 using System.Threading;
 using System.Threading.Tasks;
+using Relayd.Core;
 using Relayd.Net;
 using Relayd.Protocol;
 
@@ -15,6 +16,8 @@ namespace Relayd.Tests
     /// <summary>Commands that make clients and call them.</summary>
     static class Clients
     {
+        const BindingFlags Private = BindingFlags.NonPublic | BindingFlags.Instance;
+
         static readonly List<(Client Client, PipedTransport Pipe)> All = new();
         static readonly ConcurrentDictionary<string, IPAddress[]> Names = new();
         static readonly List<Socket> Held = new();
@@ -85,12 +88,16 @@ namespace Relayd.Tests
         /// <summary>Makes every send fail, as a phone does to an app that was in the background.</summary>
         public static void BreakSockets(int id)
         {
-            static object Field(object owner, string name) =>
-                owner.GetType().GetField(name, BindingFlags.NonPublic | BindingFlags.Instance)
-                    .GetValue(owner);
             object transport = Field(Field(All[id].Client, "driver"), "transport");
             foreach (UdpRoute route in (List<UdpRoute>)Field(transport, "routes"))
                 ((Socket)Field(route, "socket")).Shutdown(SocketShutdown.Send);
+        }
+
+        /// <summary>Ages the connection, as if it had sent all but that many of its datagrams.</summary>
+        public static void LeaveSequences(int id, uint count)
+        {
+            Connection connection = ((Session)Field(All[id].Client, "session")).Connection;
+            typeof(Connection).GetField("sequencesLeft", Private).SetValue(connection, count);
         }
 
         /// <summary>Until DisposeAll. Returns the last one's descriptor.</summary>
@@ -109,6 +116,9 @@ namespace Relayd.Tests
             Held.ForEach(socket => socket.Dispose());
             Held.Clear();
         }
+
+        static object Field(object owner, string name) =>
+            owner.GetType().GetField(name, Private).GetValue(owner);
 
         // A name with no addresses stands for a server that does not answer.
         static IPAddress[] LookUp(string name)

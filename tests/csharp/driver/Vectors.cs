@@ -12,6 +12,31 @@ namespace Relayd.Tests
     {
         public static byte[] Mac(byte[] key, byte[] data) => new Hmac(key).Of(data);
 
+        /// <summary>Poly1305 of whole blocks.</summary>
+        public static byte[] OneTimeMac(byte[] key, byte[] blocks)
+        {
+            var mac = new Poly1305(key);
+            var tag = new byte[Wire.TagBytes];
+            mac.Add(blocks);
+            mac.Finish(tag);
+            return tag;
+        }
+
+        /// <summary>The encrypted text, and then its tag.</summary>
+        public static byte[] Encrypt(byte[] key, byte[] nonce, byte[] associated, byte[] text)
+        {
+            var tag = new byte[Wire.TagBytes];
+            new ChaChaPoly(key).Encrypt(nonce, associated, text, tag);
+            return text.Concat(tag).ToArray();
+        }
+
+        /// <summary>A clear datagram as suite 2 sends it, with the key of its way.</summary>
+        public static byte[] Seal(byte[] secret, byte[] nonce, byte[] serverNonce, string way, byte[] data) =>
+            Write(datagram => datagram.Bytes(data).Seal(Sealer(secret, nonce, serverNonce, way)));
+
+        public static byte[] Open(byte[] secret, byte[] nonce, byte[] serverNonce, string way, byte[] data) =>
+            Sealer(secret, nonce, serverNonce, way).Open(data) ? Wire.Untagged(data).ToArray() : null;
+
         /// <summary>
         /// The digest after some frames with no inputs from that tick on, and then one with these.
         /// </summary>
@@ -69,7 +94,7 @@ namespace Relayd.Tests
             {
                 Connection = connection, Sequence = sequence, SentUs = sentUs, Heard = heard, Acked = acked,
                 RttMs = rttMs, Redundancy = redundancy,
-            }.Write(datagram).Bytes(rest).Sign(new Hmac(key)));
+            }.Write(datagram, Suite.Signed).Bytes(rest).Seal(new Hmac(key)));
 
         public static object ReadChallenge(byte[] fields) => new Challenge(null, new Reader(fields));
         public static object ReadWelcome(byte[] fields) => new Welcome(new Reader(fields));
@@ -114,6 +139,12 @@ namespace Relayd.Tests
             {
                 return new { frames, Error = error.Message };
             }
+        }
+
+        static ISealer Sealer(byte[] secret, byte[] nonce, byte[] serverNonce, string way)
+        {
+            (ISealer up, ISealer down) = new Keys(secret, nonce, serverNonce).Sealers(Suite.Encrypted);
+            return way == "up" ? up : down;
         }
 
         static byte[] Write(Action<Writer> write)

@@ -11,6 +11,7 @@ _MAKERS = (
     connecting.sequences,
     connecting.tokens,
     connecting.datagrams,
+    connecting.encrypted,
     settings.tickets,
     settings.options,
     logs.digests,

@@ -5,6 +5,8 @@ from dataclasses import asdict
 from typing import Any
 from zlib import crc32
 
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
 from relayd_protocol import layouts, limits
 from relayd_protocol.model import Input
 
@@ -23,6 +25,11 @@ def seat_event(kind: str, player: int, reason: str | int, data: str = "") -> byt
 
 def seal(key: bytes, data: bytes) -> bytes:
     return data + hmac.digest(key, data, "sha256")[: limits.TAG_BYTES]
+
+
+def encrypt(key: bytes, clear: bytes) -> bytes:
+    nonce, text = clear[: limits.CLEAR_BYTES], clear[limits.CLEAR_BYTES :]
+    return nonce + ChaCha20Poly1305(key).encrypt(nonce, text, None)
 
 
 def datagram(kind: str, fields: dict[str, Any], key: bytes | None = None) -> bytes:

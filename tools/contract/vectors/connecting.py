@@ -10,7 +10,7 @@ from relayd_protocol.keys import hkdf
 from relayd_protocol.model import Input
 from relayd_protocol.options import encode_options
 from tools.contract.vectors import build, logs
-from tools.contract.vectors.plain import Cases
+from tools.contract.vectors.plain import Cases, present
 from tools.contract.vectors.settings import CLAIMS, SECRET
 
 CLIENT_NONCE = bytes(range(0x10, 0x20))
@@ -21,8 +21,8 @@ _TICKET_SECRET = base64.urlsafe_b64decode(_SIGNATURE + "=")
 _RESUME_KEY = hkdf(_TICKET_SECRET, INSTANCE, b"relayd 1 resume")
 
 
-def _key(secret: bytes, direction: str) -> bytes:
-    return hkdf(secret, CLIENT_NONCE + SERVER_NONCE, b"relayd 1 " + direction.encode())
+def _key(secret: bytes, direction: str, suite: int = limits.SUITE_SIGNED) -> bytes:
+    return hkdf(secret, CLIENT_NONCE + SERVER_NONCE, f"relayd {suite} {direction}".encode())
 
 
 def keys() -> Cases:
@@ -88,7 +88,7 @@ def datagrams() -> Cases:
         if kind in layouts.TAGGED and not key:
             data += bytes(limits.TAG_BYTES)
         parsed = layouts.DATAGRAM.parse(data).body.fields
-        yield {"name": name, "kind": kind, "key": key, "hex": data, "fields": parsed}
+        yield {"name": name, "kind": kind, "key": key, "hex": data, "fields": present(parsed)}
 
     def bare(name: str) -> bytes:
         return valid[name][: -limits.TAG_BYTES]
@@ -117,6 +117,41 @@ def datagrams() -> Cases:
     yield {"name": "DOWN altered", "kind": "DOWN", "key": down, "hex": forged, "error": "bad_tag"}
     reflected = build.seal(up, bare("DOWN with records"))
     yield {"name": "DOWN under the up key", "kind": "DOWN", "key": down, "hex": reflected, "error": "bad_tag"}
+
+
+def encrypted() -> Cases:
+    handshake = {"secret": _TICKET_SECRET, "client_nonce": CLIENT_NONCE, "server_nonce": SERVER_NONCE}
+    keys = {way: _key(_TICKET_SECRET, way, limits.SUITE_ENCRYPTED) for way in ("up", "down")}
+    clear = {}
+    for name, key, fields in _connection(keys["up"], keys["down"]):
+        if key:
+            kind = name.split()[0]
+            way = "up" if kind == "UP" else "down"
+            clear[name] = _set(build.datagram(kind, fields), 2, limits.SUITE_ENCRYPTED)
+            sent = {"clear": clear[name], "hex": build.encrypt(key, clear[name])}
+            yield {"name": name, **handshake, "way": way, "key": key, **sent}
+    down = clear["DOWN with records"]
+    whole = build.encrypt(keys["down"], down)
+    for name, data in {
+        "another kind": _set(whole, 3, 13),
+        "another connection": _set(whole, 7, 2),
+        "another sequence": _set(whole, 11, 0),
+        "its text altered": _set(whole, 23, whole[23] ^ 1),
+        "its tag altered": whole[:-1] + bytes([whole[-1] ^ 1]),
+        "a byte short": whole[:-1],
+        "too short for a tag": whole[:27],
+        "the up key": build.encrypt(keys["up"], down),
+        "suite 1's key": build.encrypt(_key(_TICKET_SECRET, "down"), down),
+        "suite 1's tag": build.seal(_key(_TICKET_SECRET, "down"), _set(down, 2, limits.SUITE_SIGNED)),
+    }.items():
+        yield {
+            "name": f"DOWN: {name}",
+            **handshake,
+            "way": "down",
+            "key": keys["down"],
+            "clear": None,
+            "hex": data,
+        }
 
 
 def _set(data: bytes, at: int, byte: int) -> bytes:
@@ -157,10 +192,13 @@ def _handshake(up: bytes, down: bytes) -> list[tuple[str, bytes | None, dict[str
         "metadata": "null",
     }
     other = listing | {"phase": "RUNNING", "room": "决斗", "game": "tanks", "metadata": '{"map":"ice"}'}
+    with_ticket = join | {"method": "TICKET", "ticket": _UNSIGNED}
     return [
         ("HELLO", None, nonce | {"padding": bytes(108)}),
         ("CHALLENGE", None, echo),
-        ("JOIN with a ticket", up, join | {"method": "TICKET", "ticket": _UNSIGNED}),
+        ("JOIN with a ticket", up, with_ticket),
+        ("JOIN that offers encryption", up, with_ticket | {"offers": 1}),
+        ("JOIN that needs encryption", up, with_ticket | {"offers": 1, "needs": 1}),
         ("JOIN in open mode", _key(bytes(32), "up"), join | in_open_mode),
         (
             "JOIN resuming",
@@ -168,6 +206,7 @@ def _handshake(up: bytes, down: bytes) -> list[tuple[str, bytes | None, dict[str
             join | position | {"method": "AUTO_RESUME", "member": INSTANCE},
         ),
         ("WELCOME", down, nonce | seat),
+        ("WELCOME that grants encryption", down, nonce | seat | {"grants": 1}),
         ("REFUSED signed", down, nonce | {"code": "ROOM_FULL", "message": "all 2 seats are taken"}),
         ("REFUSED unsigned", None, nonce | {"code": "AUTH_FAILED", "message": "this relay needs a ticket"}),
         ("REDIRECT", down, nonce | {"address": "[2001:db8::1]:7778"}),

@@ -9,6 +9,11 @@ from relayd_protocol.model import Frame
 Cases = Iterator[dict[str, Any]]
 
 
+def present(parsed: Mapping[str, Any]) -> dict[str, Any]:
+    """A parsed layout without the optional fields that it lacks."""
+    return {name: value for name, value in parsed.items() if value is not None}
+
+
 def plain(value: Any) -> Any:
     """Bytes become hex; parsed layouts, dataclasses and options become objects."""
     match value:

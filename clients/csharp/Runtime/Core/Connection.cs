@@ -12,17 +12,20 @@ namespace Relayd.Core
         public readonly Clock Clock;
         public readonly LossMeter UpLoss = new LossMeter(), DownLoss = new LossMeter();
         readonly Keys keys;
+        readonly ISealer upKey, downKey;
         readonly ReplayWindow window;
         readonly Writer up = new Writer();
 
         // The start of the tag of each recent UP, by its sequence number.
         readonly ulong?[] echoes = new ulong?[256];
         uint sequence, sequenceAtReport;
+        uint sequencesLeft = uint.MaxValue;
         byte lostAtReport;
 
         public Connection(Welcome welcome, IRoute route, Keys keys, long rttUs)
         {
             (Welcome, Route, this.keys, Clock) = (welcome, route, keys, new Clock(rttUs));
+            (upKey, downKey) = keys.Sealers(welcome.Suite);
             sequence = sequenceAtReport = keys.UpBase;
             window = new ReplayWindow(keys.DownBase);
         }
@@ -32,6 +35,9 @@ namespace Relayd.Core
 
         /// <summary>Whether anything has come since the WELCOME.</summary>
         public bool Heard => window.Newest != keys.DownBase;
+
+        /// <summary>Whether it has used every sequence number. One more UP would repeat a nonce.</summary>
+        public bool Spent => sequencesLeft == 0;
 
         /// <summary>The token of a PROBE, for the next UP.</summary>
         public ulong? Proof { get; set; }
@@ -48,7 +54,7 @@ namespace Relayd.Core
         {
             fields = new Reader(data, Wire.PrefixBytes, length - Wire.PrefixBytes - Wire.TagBytes);
             newest = false;
-            if (fields.Left < 8 || fields.U32() != Welcome.Connection || !keys.Signed(data, length))
+            if (fields.Left < 8 || fields.U32() != Welcome.Connection || !downKey.Open(data.AsSpan(0, length)))
                 return false;
             (uint before, long lost) = (window.Newest, window.Lost);
             if (!window.Accept(fields.U32()))
@@ -87,11 +93,14 @@ namespace Relayd.Core
             Acked = acked,
             RttMs = (ushort)Math.Min(Clock.RttUs / Us.Ms, ushort.MaxValue),
             Redundancy = Redundancy,
-        }.Write(up);
+        }.Write(up, Welcome.Suite);
 
         public void Send()
         {
-            up.Sign(keys.Up);
+            if (Spent)
+                return;
+            sequencesLeft--;
+            up.Seal(upKey);
             echoes[sequence % echoes.Length] = new Reader(up.Buffer, up.Length - Wire.TagBytes, 8).U64();
             Route.Send(up);
         }

@@ -32,17 +32,32 @@ namespace Relayd.Core
         {
             if (options.Ticket != null && options.Resume != null)
                 throw new ArgumentException("Give a Ticket or a Resume token, not both.", nameof(options));
+            if (options.Encrypt == true && options.Ticket == null && options.Resume == null)
+                throw new ArgumentException(
+                    "It needs a Ticket or a Resume token: open mode has no secret.", nameof(options.Encrypt));
             if (options.Resume != null)
             {
                 ResumeToken token = ResumeToken.TryParse(options.Resume)
                     ?? throw new RelayError(ErrorCode.ReconnectFailed, "the resume token is not valid");
-                return Resuming(token, Method.Resume, instance, token.Node, address);
+                Credentials resuming = Resuming(token, Method.Resume, instance, token.Node, address);
+                if (!Keys.IsPublic(token.Member, token.Key))
+                    AskFor(options.Encrypt, resuming.Join);
+                else if (options.Encrypt == true)
+                    throw new RelayError(
+                        ErrorCode.VersionMismatch,
+                        "this client requires encryption, and the resume token is from open mode");
+                return resuming;
             }
 
             Join join = FirstJoin(options, instance);
             byte[] secret = options.Ticket == null
                 ? new byte[Wire.KeyBytes]
                 : Split(options.Ticket, out join.Ticket);
+            if (options.Ticket != null)
+                AskFor(options.Encrypt, join);
+            // A JOIN with no bytes to spare for the offer still gets its seat, unless it must be encrypted.
+            if (join.Options.Length > join.SpaceForOptions)
+                join.Offers = join.Needs;
             Check.Size(join.Options.Length, join.SpaceForOptions, nameof(options.Options));
             return new Credentials(join, secret, address);
         }
@@ -57,6 +72,7 @@ namespace Relayd.Core
         {
             Credentials credentials = Resuming(token, Method.AutoResume, Join.Instance, addresses);
             credentials.Path = path;
+            (credentials.Join.Offers, credentials.Join.Needs) = (Join.Offers, Join.Needs);
             return credentials;
         }
 
@@ -64,6 +80,12 @@ namespace Relayd.Core
         {
             var join = new Join { Method = method, Instance = instance, Member = token.Member };
             return new Credentials(join, token.Key, nodes);
+        }
+
+        static void AskFor(bool? encrypt, Join join)
+        {
+            join.Offers = encrypt == false ? Capability.None : Capability.Encryption;
+            join.Needs = encrypt == true ? Capability.Encryption : Capability.None;
         }
 
         static Join FirstJoin(ClientOptions options, byte[] instance)

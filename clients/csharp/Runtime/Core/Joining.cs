@@ -84,17 +84,28 @@ namespace Relayd.Core
         protected override bool OnAnswer(
             IRoute route, DatagramKind kind, Reader fields, byte[] data, int length, long now)
         {
-            bool signed = Route != null && keys!.Signed(data, length);
+            bool signed = Route != null && keys!.Down.Open(data.AsSpan(0, length));
             fields = Untagged(fields);
             if (kind == DatagramKind.Refused)
                 OnRefusal(route, new RelayError(Wire.ErrorOf(fields.U8()), fields.Text()), signed, now);
             else if (kind == DatagramKind.Redirect && signed)
                 Follow(new Redirect(fields), now);
             else if (kind == DatagramKind.Welcome && signed)
-                Connection = new Connection(new Welcome(fields), Take(Route!), keys!, RttUs);
+                OnWelcome(new Welcome(fields));
             else
                 return false;
             return true;
+        }
+
+        void OnWelcome(Welcome welcome)
+        {
+            // A relay that knows of Needs refuses the JOIN. An older one skips the field.
+            if ((join.Needs & ~welcome.Grants) != 0)
+                Failure = new RelayError(
+                    ErrorCode.VersionMismatch,
+                    "this client requires encryption, and the relay is too old for it");
+            else
+                Connection = new Connection(welcome, Take(Route!), keys!, RttUs);
         }
 
         void Follow(Redirect redirect, long now)

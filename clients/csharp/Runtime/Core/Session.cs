@@ -85,6 +85,11 @@ namespace Relayd.Core
                 EndHandshake();
             if (State.Ended != null || Leaving)
                 StepLeaving(now);
+            if (Connection?.Spent == true)
+            {
+                Disconnect();
+                Resume();
+            }
             if (now - Connection?.HeardAt > SilenceUs)
                 Resume();
             if (joining != null)

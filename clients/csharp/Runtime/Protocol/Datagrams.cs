@@ -9,7 +9,7 @@ namespace Relayd.Protocol
         public ushort RttMs;
         public byte Redundancy;
 
-        public Writer Write(Writer datagram) => datagram.Begin(DatagramKind.Up)
+        public Writer Write(Writer datagram, Suite suite) => datagram.Begin(DatagramKind.Up, suite)
             .U32(Connection).U32(Sequence).I64(SentUs).U32(Heard).I64(Acked).U16(RttMs).U8(Redundancy);
     }
 

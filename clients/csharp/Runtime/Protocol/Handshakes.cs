@@ -40,17 +40,27 @@ namespace Relayd.Protocol
         public long Records;
         public string Room = "", Ticket = "";
         public byte[] Options = Array.Empty<byte>();
+        public Capability Offers, Needs;
 
-        /// <summary>What the datagram has left beside the room id and the ticket.</summary>
+        /// <summary>What the datagram has left beside its other fields.</summary>
         public int SpaceForOptions =>
-            Wire.DatagramBytes - FixedBytes - Wire.Utf8.GetByteCount(Room) - Ticket.Length;
+            Wire.DatagramBytes - FixedBytes - Wire.Utf8.GetByteCount(Room) - Ticket.Length - 2 * LastFields;
 
-        public void Write(Writer datagram, Challenge challenge, Hmac upKey) => challenge
-            .Echo(datagram.Begin(DatagramKind.Join)).Bytes(Instance).Bytes(Member)
-            .U8((byte)Method).U8((byte)Intent).U8((byte)Role).U32(Player).U8(Hops).U16(RttMs)
-            .I64(Records).U32(Digest).U32(Checksum)
-            .Sized8(Wire.Utf8.GetBytes(Room)).Sized16(Wire.Utf8.GetBytes(Ticket)).Sized16(Options)
-            .Sign(upKey);
+        // Offers and Needs are left off while they are 0.
+        int LastFields => Needs != 0 ? 2 : Offers != 0 ? 1 : 0;
+
+        public void Write(Writer datagram, Challenge challenge, Hmac upKey)
+        {
+            challenge.Echo(datagram.Begin(DatagramKind.Join)).Bytes(Instance).Bytes(Member)
+                .U8((byte)Method).U8((byte)Intent).U8((byte)Role).U32(Player).U8(Hops).U16(RttMs)
+                .I64(Records).U32(Digest).U32(Checksum)
+                .Sized8(Wire.Utf8.GetBytes(Room)).Sized16(Wire.Utf8.GetBytes(Ticket)).Sized16(Options);
+            if (LastFields > 0)
+                datagram.U16((ushort)Offers);
+            if (LastFields > 1)
+                datagram.U16((ushort)Needs);
+            datagram.Seal(upKey);
+        }
     }
 
     /// <summary>The WELCOME datagram.</summary>
@@ -59,12 +69,16 @@ namespace Relayd.Protocol
         public readonly uint Connection, Player, Seat, Messages;
         public readonly Role Role;
         public readonly string Room;
+        public readonly Capability Grants;
 
         public Welcome(Reader fields)
         {
             (Connection, Role, Player) = (fields.U32(), (Role)fields.U8(), fields.U32());
             (Seat, Messages, Room) = (fields.U32(), fields.U32(), fields.Sized8().Text());
+            Grants = fields.Left >= sizeof(Capability) ? (Capability)fields.U16() : Capability.None;
         }
+
+        public Suite Suite => (Grants & Capability.Encryption) != 0 ? Suite.Encrypted : Suite.Signed;
     }
 
     /// <summary>The REDIRECT datagram.</summary>

@@ -4,8 +4,8 @@ using System.Security.Cryptography;
 
 namespace Relayd.Protocol
 {
-    /// <summary>HMAC-SHA256 under one key. Once made, it allocates nothing.</summary>
-    internal sealed class Hmac
+    /// <summary>HMAC-SHA256 under one key, and with it suite 1. Once made, it allocates nothing.</summary>
+    internal sealed class Hmac : ISealer
     {
         readonly uint[] inner, outer;
 
@@ -24,20 +24,24 @@ namespace Relayd.Protocol
             return tag;
         }
 
-        /// <summary>Writes as much of the MAC as <paramref name="tag"/> holds.</summary>
-        public void Sign(ReadOnlySpan<byte> data, Span<byte> tag)
+        public void Seal(Span<byte> datagram) => Sign(Wire.Untagged(datagram), Wire.TagOf(datagram));
+
+        public bool Open(Span<byte> datagram)
+        {
+            if (datagram.Length < Wire.TagBytes)
+                return false;
+            Span<byte> expected = stackalloc byte[Wire.TagBytes];
+            Sign(Wire.Untagged(datagram), expected);
+            return CryptographicOperations.FixedTimeEquals(expected, Wire.TagOf(datagram));
+        }
+
+        // Writes as much of the MAC as the tag holds.
+        void Sign(ReadOnlySpan<byte> data, Span<byte> tag)
         {
             Span<byte> hash = stackalloc byte[Sha256.Size];
             Sha256.Finish(inner, Sha256.BlockSize, data, hash);
             Sha256.Finish(outer, Sha256.BlockSize, hash, hash);
             hash.Slice(0, tag.Length).CopyTo(tag);
-        }
-
-        public bool Verifies(ReadOnlySpan<byte> data, ReadOnlySpan<byte> tag)
-        {
-            Span<byte> expected = stackalloc byte[tag.Length];
-            Sign(data, expected);
-            return CryptographicOperations.FixedTimeEquals(expected, tag);
         }
 
         static uint[] Keyed(ReadOnlySpan<byte> key, byte pad)

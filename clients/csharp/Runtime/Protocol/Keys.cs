@@ -1,18 +1,20 @@
 #nullable enable
-using System;
 using System.Linq;
 
 namespace Relayd.Protocol
 {
-    /// <summary>The two keys of one handshake, and where its sequence numbers start.</summary>
+    /// <summary>The keys of one handshake, and where its sequence numbers start.</summary>
     internal sealed class Keys
     {
+        /// <summary>For the handshake itself, which is always in suite 1.</summary>
         public readonly Hmac Up, Down;
+
         public readonly uint UpBase, DownBase;
+        readonly byte[] secret, salt;
 
         public Keys(byte[] secret, byte[] clientNonce, byte[] serverNonce)
         {
-            byte[] salt = clientNonce.Concat(serverNonce).ToArray();
+            (this.secret, salt) = (secret, clientNonce.Concat(serverNonce).ToArray());
             Up = new Hmac(Derive(secret, salt, "relayd 1 up"));
             Down = new Hmac(Derive(secret, salt, "relayd 1 down"));
             UpBase = new Reader(clientNonce).U32();
@@ -22,11 +24,18 @@ namespace Relayd.Protocol
         public static byte[] ResumeKey(byte[] secret, byte[] instance) =>
             Derive(secret, instance, "relayd 1 resume");
 
-        /// <summary>Whether the datagram ends in the relay's tag.</summary>
-        public bool Signed(byte[] datagram, int length)
+        /// <summary>Whether a resume key comes from open mode, where anyone can work it out.</summary>
+        public static bool IsPublic(byte[] member, byte[] key) =>
+            key.SequenceEqual(ResumeKey(new byte[Wire.KeyBytes], member));
+
+        /// <summary>For the datagrams after the handshake.</summary>
+        public (ISealer Up, ISealer Down) Sealers(Suite suite)
         {
-            int body = length - Wire.TagBytes;
-            return body >= 0 && Down.Verifies(datagram.AsSpan(0, body), datagram.AsSpan(body, Wire.TagBytes));
+            if (suite == Suite.Signed)
+                return (Up, Down);
+            return (
+                new ChaChaPoly(Derive(secret, salt, "relayd 2 up")),
+                new ChaChaPoly(Derive(secret, salt, "relayd 2 down")));
         }
 
         // HKDF (RFC 5869), for one block of output.

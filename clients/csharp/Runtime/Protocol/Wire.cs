@@ -1,4 +1,5 @@
 #nullable enable
+using System;
 using System.Text;
 
 namespace Relayd.Protocol
@@ -8,6 +9,11 @@ namespace Relayd.Protocol
         Foreign, Hello, Challenge, Join, Welcome, Refused, Redirect, List, Rooms,
         UnknownConnection, Up, Down, Probe, Close,
     }
+
+    internal enum Suite : byte { Signed = 1, Encrypted }
+
+    [Flags]
+    internal enum Capability : ushort { None = 0, Encryption = 1 }
 
     internal enum Method : byte { Open, Ticket, Resume, AutoResume }
 
@@ -20,11 +26,11 @@ namespace Relayd.Protocol
     /// <summary>The constants of protocol/SPEC.md, and the few rules that all its parts share.</summary>
     internal static class Wire
     {
-        public const byte Magic = 0x52, Version = 1, Suite = 1;
+        public const byte Magic = 0x52, Version = 1;
         public const int DatagramBytes = 1200, HelloBytes = 128, PrefixBytes = 4, ItemHeadBytes = 3;
         public const int NonceBytes = 16, InstanceBytes = 16, CookieBytes = 20, KeyBytes = 32, TagBytes = 16;
         public const int InputBytes = 10, PlayerBytes = 4, PieceBytes = 128, CommandBytes = 4096;
-        public const int RoomIdBytes = 64, TicketChars = 900;
+        public const int RoomIdBytes = 64, TicketChars = 900, ClearBytes = 12;
         public const byte FirstPiece = 1, LastPiece = 2, ReportPiece = 4;
 
         public static readonly Encoding Utf8 = new UTF8Encoding(false, throwOnInvalidBytes: true);
@@ -37,9 +43,16 @@ namespace Relayd.Protocol
             if (length < PrefixBytes || length > DatagramBytes || datagram[0] != Magic)
                 return DatagramKind.Foreign;
             var kind = (DatagramKind)datagram[3];
-            bool readable = (datagram[1] == Version && datagram[2] == Suite) || kind == DatagramKind.Refused;
+            var suite = (Suite)datagram[2];
+            bool known = suite == Suite.Signed || (suite == Suite.Encrypted && kind >= DatagramKind.Up);
+            bool readable = (datagram[1] == Version && known) || kind == DatagramKind.Refused;
             return readable ? kind : DatagramKind.Foreign;
         }
+
+        public static Span<byte> Untagged(Span<byte> datagram) =>
+            datagram.Slice(0, datagram.Length - TagBytes);
+
+        public static Span<byte> TagOf(Span<byte> datagram) => datagram.Slice(datagram.Length - TagBytes);
 
         public static Reason ReasonOf(byte code) =>
             code <= (byte)Reason.Timeout ? (Reason)code : Reason.Unknown;

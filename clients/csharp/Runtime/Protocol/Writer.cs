@@ -15,10 +15,10 @@ namespace Relayd.Protocol
         /// <summary>The bytes that may still come before the tag.</summary>
         public int Space => Buffer.Length - Wire.TagBytes - Length;
 
-        public Writer Begin(DatagramKind kind)
+        public Writer Begin(DatagramKind kind, Suite suite = Suite.Signed)
         {
             Length = 0;
-            return U8(Wire.Magic).U8(Wire.Version).U8(Wire.Suite).U8((byte)kind);
+            return U8(Wire.Magic).U8(Wire.Version).U8((byte)suite).U8((byte)kind);
         }
 
         public Writer U8(byte value)
@@ -46,9 +46,10 @@ namespace Relayd.Protocol
         public void EndItem(int body) =>
             BinaryPrimitives.WriteUInt16BigEndian(Buffer.AsSpan(body - 2), (ushort)(Length - body));
 
-        public Writer Sign(Hmac key)
+        public Writer Seal(ISealer key)
         {
-            key.Sign(Written, Next(Wire.TagBytes));
+            Next(Wire.TagBytes);
+            key.Seal(Written);
             return this;
         }
 
