@@ -11,15 +11,11 @@ def extension(name: str, source: str, **more: list[str]) -> Extension:
     return Extension(name, [source], optional=True, py_limited_api=True, define_macros=limited_api, **more)
 
 
-DATA_PATH = "relayd/core/datapath/c"
+WITH_CRYPTO = {"depends": glob("relayd/core/datapath/c/*.h"), "libraries": ["crypto"]}
 EXTENSIONS = [
-    extension(
-        "relayd.core.datapath.compiled",
-        f"{DATA_PATH}/compiled.c",
-        depends=glob(f"{DATA_PATH}/*.h"),
-        libraries=["crypto"],
-    ),
+    extension("relayd.core.datapath.compiled", "relayd/core/datapath/c/compiled.c", **WITH_CRYPTO),
     extension("relayd.daemon.udp.mmsg", "relayd/daemon/udp/mmsg.c"),
+    extension("relayd.bots.senders", "relayd/bots/senders.c", **WITH_CRYPTO),
 ]
 
 setup(

@@ -24,7 +24,7 @@ groups:
           summary: "{{ $labels.instance }} gets more datagrams than it can read."
 
       - alert: RelaydOutOfResources
-        expr: relayd_problems{problem=~"disk|descriptors"} == 1
+        expr: relayd_problems{problem=~"disk|descriptors|overloaded"} == 1
         for: 1m
         labels: {severity: page}
         annotations:

@@ -8,6 +8,8 @@ import shutil
 import statistics
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ import click
 BASELINE = Path(__file__).parent / "baseline"
 BUILD = Path(__file__).parent.parent / ".tools" / "baseline"
 CPU = "cpu_us_per_player_tick"
+IDLE = "idle_timer_lateness_p99_ms"
+_IDLE_TIMER_S = 0.01
 
 
 def bare_relay(folder: Path = BUILD) -> list[str]:
@@ -38,8 +42,17 @@ def measure(*command: object) -> dict[str, Any]:
 
 
 def bench(players: int, seconds: int, room_size: int = 10) -> dict[str, Any]:
+    """With the lateness of a timer that had nothing else to do meanwhile, which is the machine's own."""
     load = ("--players", players, "--seconds", seconds, "--room-size", room_size)
-    return measure(sys.executable, "-m", "relayd", "bench", *load, "--json")
+    lateness_s = []
+    with ThreadPoolExecutor(1) as pool:
+        figures = pool.submit(measure, sys.executable, "-m", "relayd", "bench", *load, "--json")
+        while not figures.done():
+            due = time.monotonic() + _IDLE_TIMER_S
+            time.sleep(_IDLE_TIMER_S)
+            lateness_s.append(time.monotonic() - due)
+    measured = lateness_s[-int(seconds / _IDLE_TIMER_S) :]
+    return figures.result() | {IDLE: round(statistics.quantiles(measured, n=100)[-1] * 1000, 2)}
 
 
 @click.command(help=__doc__)
@@ -68,12 +81,12 @@ def main(players: int, seconds: int, rounds: int, with_colyseus: bool) -> None:
         cpu, delivered = median(name, CPU), median(name, "delivered")
         click.echo(f"{name:9} {cpu:22.1f}  {ratio(name, 'bare'):10.2f}  {delivered:9.2%}")
     targets = {
-        "times the bare relay": (ratio("relayd", "bare"), 3.5),
+        "times the bare relay": (ratio("relayd", "bare"), 2.0),
         "ms of tick lateness at p99": (median("relayd", "tick_lateness_p99_ms"), 3),
-        "MB resident": (median("relayd", "rss_mb"), 100),
+        "MB resident": (median("relayd", "rss_mb"), 120),
         "% of frames lost": (100 - 100 * median("relayd", "delivered"), 0.1),
-    } | ({"times Colyseus": (ratio("relayd", "colyseus"), 1)} if with_colyseus else {})
-    click.echo()
+    } | ({"times Colyseus": (ratio("relayd", "colyseus"), 0.55)} if with_colyseus else {})
+    click.echo(f"\n{median('relayd', IDLE):6.2f} ms of lateness at p99 for an idle timer, beside relayd")
     for label, (value, most) in targets.items():
         click.echo(f"{value:6.2f} {label} (at most {most}){'' if value <= most else ': MISSED'}")
     sys.exit(any(value > most for value, most in targets.values()))

@@ -168,8 +168,7 @@ def burst(directory_port: int | None, carried: int, players: int) -> tuple[float
     """Players seated in a second, and the lateness of the worst tick meanwhile, in ms."""
     with nodes(1, directory_port) as (relay,), ExitStack() as stack:
         load = Load(relay, SECRET, stack)
-        for number in range(carried // 10):
-            load.seat_lean_room(f"carried-{number}", 10)
+        load.seat(carried // 10, 10)
         load.play_for(2)
         before = Scrape.take(relay.admin)
         outcome = send_crowd([relay.address], players, 2, 0, load.take_due_turns)

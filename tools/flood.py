@@ -23,7 +23,7 @@ import trio
 from relayd import Client
 from relayd.bots.bench import relay_with_tickets
 from relayd.bots.bot import Bot, play_together
-from relayd.bots.lean import LeanPlayer
+from relayd.bots.lean import LeanPlayer, LeanRoom
 from relayd.bots.scrape import Scrape
 from relayd.bots.tickets import fresh_ticket
 from relayd.testing import RelayProcess
@@ -78,11 +78,14 @@ def handshakes(sources: list[Source], unsigned_ticket: str) -> Iterator[object]:
 
 
 def inputs(player: LeanPlayer) -> Iterator[object]:
-    """Well signed, and each different from the last."""
+    """Well sealed, and for each of the next few ticks in turn."""
+    room = LeanRoom(30, hashes=False)
+    room.add(player)
     for count in itertools.count():
         if count % 100 == 0:
-            player.read(float("inf"))
-        yield player.socket.send(player.seal_input(player.frames + 2, count, int(time.monotonic() * 1e6)))
+            room.read()
+        room.send(room.tick + 2 + count % 4, int(time.monotonic() * 1e6))
+        yield None
 
 
 def flood(kind: str, relay: str, ticket: str, rate: int, seconds: float) -> tuple[int, float]:

@@ -102,7 +102,7 @@ class Trial:
     def run(self) -> Counter[tuple[str, str]]:
         """Returns what the data paths counted."""
         for player in self.players:
-            self.both(lambda twin, player=player: twin.channel.seat(player))  # type: ignore[misc]
+            self.change_seat("seat", player)
             self.connect(player)
         odds = {
             self.receive: 12,
@@ -110,6 +110,7 @@ class Trial:
             self.send: 3,
             self.change_seats: 1,
             self.change_connections: 1,
+            self.agree: 0.1,
         }
         for step in self.random.choices(list(odds), list(odds.values()), k=STEPS):
             self.now += self.random.expovariate(200)
@@ -145,9 +146,12 @@ class Trial:
             )
             self.both(lambda twin: setattr(twin.connections[at], name, value))
 
+    def change_seat(self, verb: str, player: int) -> None:
+        for twin in self.twins:
+            getattr(twin.channel, verb)(player)
+
     def change_seats(self) -> None:
-        player, verb = self.random.choice(self.players), self.random.choice(("seat", "seat", "withdraw"))
-        self.both(lambda twin: getattr(twin.channel, verb)(player))
+        self.change_seat(self.random.choice(("seat", "seat", "withdraw")), self.random.choice(self.players))
 
     def commit(self) -> None:
         random, playing = self.random, self.random.random() < 0.95
@@ -158,7 +162,7 @@ class Trial:
         for twin in self.twins:
             twin.channel.playing, twin.channel.clock = playing, self.now / 2
         if random.random() < 0.3:
-            self.both(lambda twin: (dict(twin.channel.take_misses()), twin.channel.take_hashes()))
+            self.both(lambda twin: (dict(twin.channel.take_misses()), twin.channel.take_hashes(not playing)))
 
     def send(self) -> None:
         random, at = self.random, self.random.randrange(len(self.senders))
@@ -183,6 +187,26 @@ class Trial:
         random = self.random
         batch = [(self.datagram(), random.choices(PATHS, (30, 1, 1))[0]) for _ in range(random.randrange(8))]
         self.both(lambda twin: twin.receive(batch, self.now))
+
+    def agree(self) -> None:
+        """The seats are taken anew by a few players, who nearly all report the same hashes."""
+        ticks, batch = range(max(self.tick - 3, 0), self.tick), []
+        for player in self.players:
+            self.change_seat("withdraw", player)
+        for player in self.players[: self.random.randrange(4) if len(self.senders) < 100 else 0]:
+            self.change_seat("seat", player)
+            self.connect(player)
+            sender, hashes = (
+                self.senders[-1],
+                (datagrams.HASH.pack(each, self.near(7, 1, U64)) for each in ticks),
+            )
+            sender.sequence = (sender.sequence + 1) & U32
+            head = wire.prefix(DatagramKind.UP, sender.traffic.suite), sender.number, sender.sequence
+            items = wire.item(UpItem.HASHES, bytes(2) + b"".join(hashes))
+            batch.append((sender.seal(datagrams.UP.pack(*head, *[0] * 8) + items), PATHS[0]))
+        self.both(lambda twin: (twin.receive(batch, self.now), twin.channel.take_hashes(False)))
+        for player in self.players:
+            self.change_seat("seat", player)
 
     def datagram(self) -> bytes:
         random, dice = self.random, self.random.random()
@@ -230,7 +254,7 @@ class Trial:
         if random.random() < 0.8:
             count, first = random.choice((0, 1, 1, 1, 3, 34)), self.near(sender.hashes, 2, U16)
             ticks = (self.near(self.tick - count + each, 70, U64) for each in range(count))
-            hashes = b"".join(datagrams.HASH.pack(tick, random.getrandbits(64)) for tick in ticks)
+            hashes = b"".join(datagrams.HASH.pack(tick, self.near(tick, 1, U64)) for tick in ticks)
             sender.hashes = random.choice((sender.hashes + min(count, 1), sender.hashes // 2, 0))
             return wire.item(UpItem.HASHES, datagrams.HASHES.pack(first) + hashes)
         message = wire.item(random.choice(list(Request)).number, random.randbytes(random.choice((0, 4, 200))))

@@ -3,6 +3,7 @@
 import struct
 from binascii import crc_hqx
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 from zlib import crc32
 
@@ -51,8 +52,13 @@ def read_marker(file: Readable) -> bytes:
 
 
 def encode_entry(kind: int, body: bytes = b"") -> bytes:
-    word = kind << 24 | len(body)
-    return _with_crc(_HEAD.pack(word, crc_hqx(word.to_bytes(4), 0xFFFF)) + body)
+    entry = _encode_head(kind << 24 | len(body)) + body
+    return entry + crc32(entry).to_bytes(_CRC_BYTES)
+
+
+@lru_cache(maxsize=1024)
+def _encode_head(word: int) -> bytes:
+    return _HEAD.pack(word, crc_hqx(word.to_bytes(4), 0xFFFF))
 
 
 def _with_crc(data: bytes) -> bytes:

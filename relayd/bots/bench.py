@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import monotonic, sleep
+from time import monotonic, process_time, sleep
 from typing import NamedTuple
 
 from relayd.bots.bot import Bot, agree
@@ -19,9 +19,9 @@ from relayd.bots.tickets import fresh_ticket
 from relayd.client.client import Client
 from relayd.testing import RelayProcess
 
-TICK_RATE = 30
-FULL_CLIENTS = 10
+FULL_CLIENTS = 2
 _WARM_UP_S = 3.0
+_PATIENCE_S = 600
 # The bench looks for the limits, and all its players come from one address.
 UNLIMITED = {
     "RELAYD_MAX_PLAYER_TICKS": "100000000",
@@ -30,8 +30,20 @@ UNLIMITED = {
 }
 
 
+class Game(NamedTuple):
+    """What the players send."""
+
+    tick_rate: int = 30
+    encrypt: bool = True
+    hashes: bool = True
+
+
+_USUAL_GAME = Game()
+
+
 class Figures(NamedTuple):
     players: int
+    data_path: str
     cpu_us_per_player_tick: float
     tick_lateness_p99_ms: float
     delivered: float
@@ -39,6 +51,9 @@ class Figures(NamedTuple):
     inputs_on_time: float
     down_bytes_per_player_tick: float
     rss_mb: float
+    relay_core_used: float
+    load_core_used: float
+    """Near 1, it is the load that has run out, and the other figures say little."""
     digests_agree: bool
 
 
@@ -52,15 +67,14 @@ def relay_with_tickets(**env: str) -> Iterator[tuple[RelayProcess, str]]:
             yield relay, secret
 
 
-def run_bench(players: int, seconds: float, room_size: int) -> Figures:
-    """One room is played by full clients. The other players are lean, and rounded down to whole rooms."""
+def run_bench(players: int, seconds: float, room_size: int, game: Game, data_path: str = "") -> Figures:
+    """The players are rounded down to whole rooms. Two are full clients, and the others lean."""
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    with relay_with_tickets(**UNLIMITED) as (relay, secret), ExitStack() as stack:
-        full, load = min(players, room_size, FULL_CLIENTS), Load(relay, secret, stack)
-        for number in range((players - full) // room_size):
-            load.seat_lean_room(f"lean-{number}", room_size)
-        load.seat_bots(full)
+    env = UNLIMITED | ({"RELAYD_DATA_PATH": data_path} if data_path else {})
+    with relay_with_tickets(**env) as (relay, secret), ExitStack() as stack:
+        load, room_size = Load(relay, secret, stack, game), min(players, room_size)
+        load.seat(players // room_size, room_size, min(room_size, FULL_CLIENTS))
         load.play_for(_WARM_UP_S)
         return _measure(load, relay.admin, seconds)
 
@@ -68,7 +82,9 @@ def run_bench(players: int, seconds: float, room_size: int) -> Figures:
 def _measure(load: "Load", admin: str, seconds: float) -> Figures:
     with ThreadPoolExecutor(1) as scraper:
         before, began, frames = scraper.submit(Scrape.take, admin), monotonic(), load.frames()
+        own_cpu_s = process_time()
         load.play_for(seconds)
+        own_cpu_s = process_time() - own_cpu_s
         after, ended, frames = scraper.submit(Scrape.take, admin), monotonic(), load.frames() - frames
         digests_agree = load.finish()
     spent = after.result() - before.result()
@@ -76,12 +92,15 @@ def _measure(load: "Load", admin: str, seconds: float) -> Figures:
     sent = max(1, frames)
     return Figures(
         load.players,
+        next(name for name, runs in after.result().by_label("relayd_data_path").items() if runs),
         round(spent["relayd_process_cpu_seconds_total"] * 1e6 / sent, 2),
         round(spent.quantile("relayd_tick_lateness_seconds", 0.99) * 1000, 2),
-        round(min(1, frames / ((ended - began) * TICK_RATE * load.players)), 4),
+        round(min(1, frames / ((ended - began) * load.game.tick_rate * load.players)), 4),
         round(min(1, spent.by_label("relayd_inputs_total")["accepted"] / sent), 4),
         round(spent.by_label("relayd_bytes_total")["out"] / sent, 1),
         round(after.result()["relayd_process_resident_memory_bytes"] / 2**20, 1),
+        round(spent["relayd_process_cpu_seconds_total"] / (ended - began), 2),
+        round(own_cpu_s / (ended - began), 2),
         digests_agree,
     )
 
@@ -89,7 +108,8 @@ def _measure(load: "Load", admin: str, seconds: float) -> Figures:
 class Load:
     """Every player, in one plain loop: where two cores share hardware, what this costs slows the relay."""
 
-    def __init__(self, relay: RelayProcess, secret: str, stack: ExitStack) -> None:
+    def __init__(self, relay: RelayProcess, secret: str, stack: ExitStack, game: Game = _USUAL_GAME) -> None:
+        self.game = game
         self.players = 0
         self._address = relay.address
         self._secret = secret
@@ -99,30 +119,38 @@ class Load:
         self._turns: list[tuple[float, int, Callable[[float], float]]] = []
         """When each is due. A turn returns when the next is."""
 
-    def _tickets(self, room: str, size: int) -> list[str]:
-        self.players += size
-        options = {"min_players": size, "tick_rate": TICK_RATE}
-        return [fresh_ticket(self._secret, player, room=room, options=options) for player in range(size)]
+    def _ticket(self, room: int, size: int, player: int) -> str:
+        self.players += 1
+        options = {"min_players": size, "tick_rate": self.game.tick_rate, "offline_after_s": _PATIENCE_S}
+        return fresh_ticket(self._secret, player, room=f"room-{room}", options=options)
 
-    def seat_lean_room(self, name: str, size: int) -> None:
-        self._rooms.append(room := self._stack.enter_context(closing(LeanRoom(TICK_RATE))))
-        heapq.heappush(self._turns, (monotonic(), len(self._turns), room.play))
-        for ticket in self._tickets(name, size):
-            room.players.append(LeanPlayer(self._address, ticket))
-            self.take_due_turns()
-
-    def seat_bots(self, count: int) -> None:
-        for ticket in self._tickets("full", count):
-            client = self._stack.enter_context(closing(Client(self._address, ticket=ticket)))
-            self._bots.append(Bot(client, sys.maxsize))
-        heapq.heappush(self._turns, (monotonic(), len(self._turns), self._poll_bots))
+    def seat(self, rooms: int, size: int, bots: int = 0) -> None:
+        """The bots sit in the first room. Nobody plays until all are seated, which keeps the joins quick."""
+        for player in range(bots):
+            client = Client(self._address, ticket=self._ticket(0, size, player), encrypt=self.game.encrypt)
+            self._bots.append(Bot(self._stack.enter_context(closing(client)), sys.maxsize))
+        empty_seats = [list(range(0 if number else bots, size)) for number in range(rooms)]
+        lean = {number: LeanRoom(self.game.tick_rate, hashes=self.game.hashes) for number in range(rooms)}
+        # The last seats go last: a full room starts to tick, and an overloaded relay would open no more.
+        for part in slice(-1), slice(-1, None):
+            for number, room in lean.items():
+                for player in empty_seats[number][part]:
+                    ticket = self._ticket(number, size, player)
+                    room.add(LeanPlayer(self._address, ticket, encrypt=self.game.encrypt))
+        for number, room in lean.items():
+            if empty_seats[number]:
+                self._rooms.append(self._stack.enter_context(closing(room)))
+        turns = [self._poll_bots, *(room.play for room in self._rooms)]
+        self._turns = [(monotonic(), number, turn) for number, turn in enumerate(turns)]
 
     def _poll_bots(self, now: float) -> float:
         for bot in self._bots:
-            for frame in bot.client.poll(min(bot.ticks - bot.frames, TICK_RATE)):
+            for frame in bot.client.poll(min(bot.ticks - bot.frames, self.game.tick_rate)):
                 bot.take(frame)
+                if self.game.hashes:
+                    bot.client.report_hash(frame.tick, frame.tick)  # as the lean players do
             bot.error = bot.client.error
-        return now + 1 / TICK_RATE
+        return now + 1 / self.game.tick_rate
 
     def take_due_turns(self) -> None:
         turns, began = self._turns, monotonic()
@@ -137,8 +165,7 @@ class Load:
             self.take_due_turns()
 
     def frames(self) -> int:
-        lean = (player.frames for room in self._rooms for player in room.players)
-        return sum(lean) + sum(bot.frames for bot in self._bots)
+        return sum(room.frames for room in self._rooms) + sum(bot.frames for bot in self._bots)
 
     def finish(self) -> bool:
         """Plays on until the bots are at one tick, and returns whether they agree there."""

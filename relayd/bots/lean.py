@@ -1,13 +1,16 @@
-"""Players that only shake hands, send inputs and acknowledge, so that one core can play thousands.
+"""Players that only join, send inputs and hashes, and acknowledge, so that one core can play thousands.
 
 They trust what they receive, and read the schedule off their own clock: the relay must be on this machine.
+A room's players are all sent the same records, so only its first opens them.
 """
 
 import os
 import socket
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from itertools import count
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from relayd.bots.bot import CHANGES_PER_S
 from relayd.client.core.connection import Connection
@@ -15,39 +18,36 @@ from relayd.client.core.credentials import read_credentials
 from relayd.client.core.handshake import REPEAT_S
 from relayd.client.core.joining import Joining
 from relayd.client.core.network import Network
-from relayd_protocol import wire
+from relayd_protocol import datagrams, wire
 from relayd_protocol.address import split_address
-from relayd_protocol.codes import DownItem
-from relayd_protocol.datagrams import DOWN, DOWN_PREFIX, UP, UP_PREFIX
-from relayd_protocol.keys import Signer
-from relayd_protocol.limits import DATAGRAM_BYTES, NONCE_BYTES, TAG_BYTES, U32
+from relayd_protocol.codes import DatagramKind, DownItem, UpItem
+from relayd_protocol.datagrams import DOWN, HEADER, UP
+from relayd_protocol.keys import Sealer, sealer
+from relayd_protocol.limits import DATAGRAM_BYTES, HASHES_IN_FLIGHT, NONCE_BYTES, U16, U32
 from relayd_protocol.model import INPUT
 
+if TYPE_CHECKING:
+    from relayd.bots.senders import Senders
+
 _PATIENCE_S = 10
-_HEARTBEAT, _EVENTS = int(DownItem.HEARTBEAT), int(DownItem.EVENTS)
-
-
-@lru_cache(maxsize=8)
-def _records(body: bytes) -> list[bool]:
-    """Whether each record is a frame. A room's players get the same body, so it is parsed once."""
-    return [kind != _EVENTS for kind, _ in wire.items(body) if kind < _HEARTBEAT]
+_DOWN, _HASHES, _EVENTS, _HEARTBEAT = map(
+    int, (DatagramKind.DOWN, UpItem.HASHES, DownItem.EVENTS, DownItem.HEARTBEAT)
+)
 
 
 class LeanPlayer:
-    def __init__(self, address: str, ticket: str) -> None:
+    def __init__(self, address: str, ticket: str, *, encrypt: bool = True) -> None:
         """Blocks until it is seated. Raises RelayError if it is not, and OSError if nothing listens."""
         self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.socket.connect(split_address(address))
-        connection = self._join(address, ticket)
+        connection = self._join(address, ticket, encrypt)
         self.socket.setblocking(False)
-        self.player = connection.welcome.player
-        self.records = self.frames = self.epoch_us = 0
-        self._connection, self._seal = connection.welcome.connection, Signer(connection.traffic.up).seal
-        self._sequence, self._heard = connection.traffic.up_sequence, connection.traffic.down_sequence
+        self.traffic, self.player = connection.traffic, connection.welcome.player
+        self.connection = connection.welcome.connection
 
-    def _join(self, address: str, ticket: str) -> Connection:
+    def _join(self, address: str, ticket: str, encrypt: bool) -> Connection:
         network = Network(os.urandom, lambda data, _: self.socket.send(data))
-        credentials = read_credentials(os.urandom(NONCE_BYTES), address, ticket=ticket, encrypt=False)
+        credentials = read_credentials(os.urandom(NONCE_BYTES), address, ticket=ticket, encrypt=encrypt)
         joining = Joining(network, credentials, _PATIENCE_S)
         self.socket.settimeout(REPEAT_S)
         while not joining.connection:
@@ -56,56 +56,105 @@ class LeanPlayer:
                 joining.receive(self.socket.recv(DATAGRAM_BYTES), address, monotonic())
         return joining.connection
 
-    def read(self, up_to: float) -> None:
-        """Reads until it has that many records, or its socket is empty. What was lost is skipped."""
-        while self.records < up_to:
-            try:
-                data = self.socket.recv(DATAGRAM_BYTES)
-            except OSError:
-                return
-            if data[:4] == DOWN_PREFIX:
-                _, _, self._heard, _, self.epoch_us, number, _, _ = DOWN.unpack_from(data)
-                for is_frame in _records(data[DOWN.size : -TAG_BYTES]):
-                    number += 1
-                    if number > self.records:
-                        self.records = number
-                        self.frames += is_frame
 
-    def seal_input(self, tick: int, move: int, now_us: int) -> bytes:
-        self._sequence = sequence = (self._sequence + 1) & U32
-        head = UP.pack(
-            UP_PREFIX,
-            self._connection,
-            sequence,
-            now_us,
-            self._heard,
-            self.records,
-            1,
-            1,
-            tick,
-            INPUT.size,
-            1,
-        )
-        return self._seal(head + INPUT.pack(self.player, move & 0xFF, 0, 0))
+class PlainSenders:
+    """The work for each of a room's players. `senders.c` is its compiled twin."""
+
+    def __init__(self) -> None:
+        self._senders: list[tuple[int, bytes, Sealer, int, Iterator[int], int]] = []
+
+    def add(self, fd: int, suite: int, key: bytes, connection: int, sequence: int, player: int, /) -> None:
+        prefix = wire.prefix(DatagramKind.UP, suite)
+        self._senders.append((fd, prefix, sealer(suite, key), connection, count(sequence + 1), player))
+
+    def play(self, pattern: bytes, tick: int, tick_rate: int, /) -> int:
+        """Sends each player's version of an UP. Returns how many datagrams had come to all but the first."""
+        status, items, received = pattern[HEADER.size : UP.size], pattern[UP.size + INPUT.size :], 0
+        for at, (fd, prefix, up, connection, sequences, player) in enumerate(self._senders):
+            with suppress(OSError):
+                while at and os.read(fd, DATAGRAM_BYTES):
+                    received += 1
+            header = HEADER.pack(prefix, connection, next(sequences) & U32)
+            move = (tick + player) * CHANGES_PER_S // tick_rate & 0xFF
+            with suppress(OSError):
+                os.write(fd, up.seal(header + status + INPUT.pack(player, move, 0, 0) + items))
+        return received
+
+
+def _fastest_senders() -> "Senders | PlainSenders":
+    try:
+        from relayd.bots.senders import Senders
+    except ImportError:
+        return PlainSenders()
+    return Senders()
 
 
 class LeanRoom:
-    def __init__(self, tick_rate: int) -> None:
-        self.players: list[LeanPlayer] = []
+    def __init__(self, tick_rate: int, *, hashes: bool = True) -> None:
+        self.tick = 0
+        """The next."""
         self._tick_rate = tick_rate
+        self._sends_hashes = hashes
+        self._players: list[LeanPlayer] = []
+        self._senders = _fastest_senders()
+        self._records = self._epoch_us = self._hashes_acked = 0
+        self._lost = 0
+        """How many fewer datagrams the others have had than if each had had the first one's."""
+
+    def add(self, player: LeanPlayer) -> None:
+        traffic = player.traffic
+        if not self._players:
+            self._receive, self._open = player.socket.recv, sealer(traffic.suite, traffic.down).open
+        self._players.append(player)
+        keys = traffic.suite, traffic.up, player.connection, traffic.up_sequence
+        self._senders.add(player.socket.fileno(), *keys, player.player)
+
+    @property
+    def frames(self) -> int:
+        """Of all players. Each datagram that the first has had and another has not counts as a frame lost."""
+        return self.tick * len(self._players) - max(self._lost, 0)
 
     def play(self, now: float) -> float:
         """Sends the inputs for the next tick. Returns when to call again: half a tick before the next."""
-        first, rate, now_us = self.players[0], self._tick_rate, int(now * 1e6)
-        first.read(float("inf"))
-        epoch = wire.nearest(first.epoch_us, now_us - first.frames * 1_000_000 // rate) / 1e6
-        tick = max(0, int((now - epoch) * rate + 1)) if first.epoch_us else 0
-        with suppress(OSError):
-            for each in self.players:
-                each.read(first.records)
-                each.socket.send(each.seal_input(tick, (tick + each.player) * CHANGES_PER_S // rate, now_us))
-        return min(epoch + (tick + 0.5) / rate, now + 1.5 / rate) if first.epoch_us else now + 1 / rate
+        rate, now_us, began = self._tick_rate, int(now * 1e6), self.tick
+        self.read()
+        epoch = wire.nearest(self._epoch_us, now_us - self.tick * 1_000_000 // rate) / 1e6
+        self.send(tick := max(0, int((now - epoch) * rate + 1)) if self._epoch_us else 0, now_us)
+        if not began:
+            self._lost = 0  # in the lobby, those who joined later were sent less
+        return min(epoch + (tick + 0.5) / rate, now + 1.5 / rate) if self._epoch_us else now + 1 / rate
+
+    def send(self, tick: int, now_us: int) -> None:
+        head = UP.pack(b"", 0, 0, now_us, 0, self._records, 1, 1, tick, INPUT.size, 1)
+        self._lost -= self._senders.play(
+            head + bytes(INPUT.size) + self._hashes_item(), tick, self._tick_rate
+        )
+
+    def read(self) -> None:
+        """Takes in all that has come to the first player. What was lost is skipped."""
+        while True:
+            try:
+                clear = self._open(self._receive(DATAGRAM_BYTES))
+            except OSError:
+                return
+            self._lost += len(self._players) - 1
+            if clear and clear[3] == _DOWN:
+                _, _, _, _, self._epoch_us, number, self._hashes_acked, _ = DOWN.unpack_from(clear)
+                for kind, _ in wire.items(clear[DOWN.size :]):
+                    number += kind < _HEARTBEAT
+                    if kind < _HEARTBEAT and number > self._records:
+                        self._records = number
+                        self.tick += kind != _EVENTS
+
+    def _hashes_item(self) -> bytes:
+        """The hash of each tick that the relay has yet to acknowledge, which is the same for every player."""
+        first = self.tick - ((self.tick - self._hashes_acked) & U16)
+        ticks = range(first, min(self.tick, first + HASHES_IN_FLIGHT))
+        if not (ticks and self._sends_hashes):
+            return b""
+        hashes = b"".join(map(datagrams.HASH.pack, ticks, ticks))
+        return wire.item(_HASHES, datagrams.HASHES.pack(first & U16) + hashes)
 
     def close(self) -> None:
-        for each in self.players:
+        for each in self._players:
             each.socket.close()

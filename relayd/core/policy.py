@@ -15,6 +15,8 @@ class Policy:
     option_ceilings: Mapping[str, float] = field(default_factory=dict)
     max_player_ticks: int = 15_000
     """A second, over the seats and spectators of all rooms."""
+    seats_per_room: int = 0
+    """What a room's own tick costs, counted as this many more seats."""
     max_rooms: int = 2000
     handshakes_per_s: float = 50
     """From one address, or one IPv6 /64."""
@@ -24,3 +26,7 @@ class Policy:
     posts_results: bool = False
     """Whether each result is also left in the outbox, for the shell to post."""
     data_path: str = "python"
+
+    def player_ticks(self, seats: int, tick_rate: int) -> int:
+        """What a room takes of the budget."""
+        return (seats + self.seats_per_room) * tick_rate

@@ -87,12 +87,12 @@ class Relay:
         """When `handle_timer` next has work."""
         return min(self._rooms.timers.deadline, self._upkeep_at())
 
-    def handle_timer(self, now: float) -> float | None:
-        """Does one piece of the work that is due, ticks first. After a tick, returns when it was due."""
+    def handle_timer(self, now: float) -> list[float]:
+        """Does one piece of the work that is due, ticks first. Returns when each tick that it ran was due."""
         self._now = now
         starved = now - self._upkept_at > _STARVED_S and self._upkeep_at() <= now
         if self._rooms.timers.deadline <= now and not starved:
-            return self._rooms.run_next(now)
+            return self._rooms.run_due(now)
         self._upkept_at = now
         try:
             if self._tidy_at <= now:
@@ -101,7 +101,7 @@ class Relay:
                 self._do_chores(now)
         except Exception as error:
             self._context.monitor.fault(error)
-        return None
+        return []
 
     def _upkeep_at(self) -> float:
         wanted_at = min(self._rooms.repairs.deadline, self._exchanges.deadline)
@@ -117,6 +117,7 @@ class Relay:
         self._gate.expire(now)
         self._rooms.members.expire(now)
         self._rooms.repairs.expire(now)
+        self._rooms.overload.end_second()
         self._context.store.tidy(now, self._context.wall_clock())
         self._list_requests.expire(now)
 

@@ -26,6 +26,8 @@ class Statistics:
     unsaved_results: int
     """Both count what the disk has refused, and which waits in memory."""
     draining: bool
+    overloaded: bool
+    """Whether most ticks are late, so that the relay opens no rooms."""
     directory_trouble: str
     """Why the directory is of no use now, if there is a reason."""
 

@@ -12,7 +12,9 @@ from relayd.daemon.udp.sockets import Sockets
 _NAP_S = 0.0025
 """For this long, datagrams may wait for a deadline or for each other: a wake-up costs as much as ten."""
 _WORK_BUDGET_S = 0.002
-"""Then the sockets are read again, and other tasks get a turn."""
+"""Then the sockets are read again."""
+_YIELD_EVERY_S = 0.004
+"""A busy loop asks this often whether other tasks have work. Asking costs as much as five players' ticks."""
 _TRIO_SLACK_S = 0.001
 """trio's waits are rounded up to a whole millisecond."""
 
@@ -22,15 +24,15 @@ class TickLoop:
         self,
         relay: Relay,
         sockets: Sockets,
-        on_tick: Callable[[float, float], None] = lambda lateness_s, duration_s: None,
+        on_ticks: Callable[[list[float], float, float], None] = lambda dues, began, sent: None,
         on_turn: Callable[[float], None] = lambda now: None,
     ) -> None:
-        """`on_tick` hears, for each room's tick, how long after it was due its last datagram left, and how
-        much of that was its own work. `on_turn` is called at least once a second, unless the loop hangs.
+        """`on_ticks` hears, for ticks that ran together, when each was due, when their work began, and when
+        their last datagram left. `on_turn` is called at least once a second, unless the loop hangs.
         """
         self._relay = relay
         self._sockets = sockets
-        self._on_tick = on_tick
+        self._on_ticks = on_ticks
         self._on_turn = on_turn
         self._waiting = trio.CancelScope()
 
@@ -39,33 +41,43 @@ class TickLoop:
         self._waiting.cancel()
 
     async def run(self) -> None:
+        yield_at = 0.0
         while True:
             received = self._turn()
-            await trio.lowlevel.checkpoint()
-            wait_s = self._relay.deadline - monotonic()
+            now = monotonic()
+            if now >= yield_at:
+                await trio.lowlevel.checkpoint()
+                now, others_wait = monotonic(), trio.lowlevel.current_statistics().tasks_runnable
+                if others_wait:
+                    continue
+                yield_at = now + _YIELD_EVERY_S
+            wait_s = self._relay.deadline - now
             if wait_s <= 0 or received >= BATCH or self._relay.outgoing:
                 continue
             if wait_s > _NAP_S and not received:
                 with trio.CancelScope(relative_deadline=wait_s - _TRIO_SLACK_S) as self._waiting:
                     await trio.lowlevel.wait_readable(self._sockets)
-            elif not trio.lowlevel.current_statistics().tasks_runnable:
+                yield_at = 0.0
+            else:
                 # A nap that holds the thread ends on time, and costs under half of one through trio.
                 sleep(min(wait_s, _NAP_S))
 
     def _turn(self) -> int:
         """Drains a batch, runs what is due, and sends. Returns the size of the batch."""
-        relay, sockets = self._relay, self._sockets
-        batch = sockets.receive()
-        relay.receive(batch, monotonic())
-        if relay.outgoing:
-            sockets.send(relay.outgoing)
+        relay, sockets, outgoing = self._relay, self._sockets, self._relay.outgoing
+        began = monotonic()
+        if batch := sockets.receive():
+            relay.receive(batch, monotonic())
+        if outgoing:
+            sockets.send(outgoing)
         now = monotonic()
-        stop_at = now + _WORK_BUDGET_S
+        # Under overload there is always more to read, and the ticks must still get their share of the time.
+        stop_at = now + max(_WORK_BUDGET_S, 2 * (now - began))
         while relay.deadline <= now < stop_at:
-            due = relay.handle_timer(now)
-            sockets.send(relay.outgoing)
+            dues = relay.handle_timer(now)
+            sockets.send(outgoing)
             began, now = now, monotonic()
-            if due is not None:
-                self._on_tick(now - due, now - began)
+            if dues:
+                self._on_ticks(dues, began, now)
         self._on_turn(now)
         return len(batch)

@@ -20,8 +20,11 @@ from relayd.daemon.state.disk import StateDirectory
 from relayd.daemon.udp.sockets import Sockets
 from relayd.secret_file import read_secret
 from relayd_protocol.errors import UsageError
+from relayd_protocol.limits import U32
 
-PROBLEMS = ("draining", "disk", "descriptors")
+PROBLEMS = ("draining", "disk", "descriptors", "overloaded")
+DEFAULT_BUDGETS = {"compiled": (42_000, 4), "python": (12_000, 2)}
+"""For each data path: player-ticks a second, and what a room's own tick costs, in seats."""
 _LOW_DISK_BYTES = 1 << 20
 _RESERVED_DESCRIPTORS = 256
 """Not for rooms, which hold one each: for resume keys, results, files being synced and admin clients."""
@@ -43,17 +46,20 @@ class Node:
         self.directory = directory_runner(configuration, sockets.addresses[0])
         self._descriptors = _raise_descriptor_limit()
         self._room_descriptors = self._descriptors - min(_RESERVED_DESCRIPTORS, self._descriptors // 2)
+        data_path, chosen = configuration.data_path(), settings.max_player_ticks
+        budget, seats_per_room = (chosen, 0) if chosen else DEFAULT_BUDGETS[data_path]
         self.policy = Policy(
             encryption=settings.encryption,
             audience=settings.audience,
             region=settings.region,
             option_ceilings=dict(settings.option_ceiling),
-            max_player_ticks=settings.max_player_ticks,
+            max_player_ticks=budget,
+            seats_per_room=seats_per_room,
             max_rooms=min(settings.max_rooms, self._room_descriptors),
             handshakes_per_s=settings.handshakes_per_s,
             handshake_burst=settings.handshake_burst,
-            datagrams_per_s=settings.datagrams_per_s,
-            data_path=configuration.data_path(),
+            datagrams_per_s=min(settings.datagrams_per_s, U32),
+            data_path=data_path,
             posts_results=bool(settings.results_url),
         )
         self.use_secrets(given)
@@ -100,6 +106,8 @@ class Node:
             found["disk"] = "the state directory's disk is full, or refuses writes"
         if sum(statistics.rooms.values()) >= self._room_descriptors or not self._can_open_files():
             found["descriptors"] = "no file descriptors are left for new rooms"
+        if statistics.overloaded:
+            found["overloaded"] = "most ticks are late: the machine is slower than max_player_ticks assumes"
         return found
 
     def warnings(self) -> dict[str, str]:

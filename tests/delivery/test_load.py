@@ -3,12 +3,15 @@
 import signal
 import socket
 
+import httpx
 import pytest
 import trio
 
 from relayd import Role
 from relayd.bots.scrape import Scrape
+from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.path import Path
+from relayd.core.room.room import Room
 from relayd.daemon import loop
 from relayd.daemon.udp.plain import BATCH
 from relayd_protocol.address import split_address
@@ -18,6 +21,8 @@ from tests.rooms.support import start_match
 from tests.support import need, seat_players
 from tools import compare, flood, soak
 from tools.chaos.bender import Bender
+from tools.chaos.trial import run_trial
+from tools.chaos.world import World
 
 
 class EndlessGarbage:
@@ -38,14 +43,9 @@ async def test_ticks_stay_on_time_while_datagrams_come_faster_than_they_are_read
     seat_players(net, 2)
     net.run(1)
     sockets, lateness = EndlessGarbage(net.now), []
-    monkeypatch.setattr(loop, "monotonic", lambda: sockets.now)
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(
-            loop.TickLoop(net.relay.core, sockets, lambda late_s, _: lateness.append(late_s)).run
-        )
-        while sockets.now < net.now + 1:
-            await trio.lowlevel.checkpoint()
-        nursery.cancel_scope.cancel()
+    await run_loop(
+        net, sockets, 1, monkeypatch, on_ticks=lambda dues, _, sent: lateness.append(sent - dues[0])
+    )
     assert len(lateness) == 30
     assert max(lateness) < 0.003
 
@@ -125,6 +125,106 @@ async def test_a_flood_that_the_relay_can_read_costs_a_match_no_input(net, monke
 
 async def test_a_flood_that_it_cannot_read_does(net, monkeypatch):
     assert await inputs_kept(net, monkeypatch, "garbage", cost_s=500e-6) < 0.9
+
+
+class SlowMachine(EndlessGarbage):
+    """Reading a batch takes 6 ms, and each datagram sent takes 1."""
+
+    def __init__(self, now):
+        self.now, self.sent = now, 0
+
+    def receive(self):
+        self.now += 0.006
+        return [(b"garbage", Path("udp", "flooder", 1))] * BATCH
+
+    def send(self, outgoing):
+        self.now += 0.001 * len(outgoing)
+        self.sent += len(outgoing)
+        outgoing.clear()
+
+
+async def run_loop(net, sockets, seconds, monkeypatch, **keywords):
+    monkeypatch.setattr(loop, "monotonic", lambda: sockets.now)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(loop.TickLoop(net.relay.core, sockets, **keywords).run)
+        while sockets.now < net.now + seconds:
+            await trio.lowlevel.checkpoint()
+        nursery.cancel_scope.cancel()
+
+
+@pytest.mark.parametrize("rooms", [15, 40])
+async def test_past_a_full_core_the_frames_sent_level_off(net, monkeypatch, rooms):
+    for room in range(rooms):
+        for player in 1, 2:
+            net.connect(room=str(room), player=player)
+    net.run(1)
+    await run_loop(net, sockets := SlowMachine(net.now), 2, monkeypatch)
+    assert sockets.sent > 2 * 550
+
+
+def test_a_relay_whose_ticks_stay_late_opens_no_rooms_until_they_are_on_time(net):
+    seat_players(net, 2)
+    net.run(1)
+    net.relay.stall(3)
+    net.run(5)
+    assert not net.relay.core.statistics().overloaded
+    for _ in range(60):
+        net.relay.stall(0.06)
+        net.run(0.06)
+    refused = net.connect(room="another", player=9)
+    net.run(0.2)
+    assert (net.relay.core.statistics().overloaded, refused.error.code) == (True, "SERVER_FULL")
+    assert "overloaded" in refused.error.message
+    net.run(2)
+    newcomer = net.connect(room="another", player=9)
+    net.run_until(lambda: newcomer.state == "lobby", 1)
+
+
+def test_a_crowd_of_joins_waits_and_the_ticks_do_not(net):
+    """Here each join takes the relay a millisecond."""
+    seat_players(net, 2)
+    net.run(1)
+    core, net.relay.policy.max_player_ticks = net.relay.core, 100_000
+    callers = [Caller(net, room="", player=100 + number) for number in range(150)]
+    crowd = [(caller.sealed_join(), Path("udp", *caller.endpoint.address)) for caller in callers]
+    now, lateness, counts = net.now, [], net.relay.monitor.counts
+    core.receive(crowd, now)
+    while (seated := counts["joins", "ok"]) < 152:
+        now = max(now, core.deadline)
+        lateness += [now - due for due in core.handle_timer(now)]
+        now += 0.001 * (counts["joins", "ok"] - seated)
+    assert len(lateness) >= 4
+    assert max(lateness) < 0.003
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_short_way_of_a_plain_tick_sends_the_same_bytes(monkeypatch, seed):
+    def play():
+        world, sent = World(seed, crashes=True), []
+        world.net.taps.append(lambda *datagram: sent.append(datagram))
+        run_trial(world)
+        return sent
+
+    taken, run_plain_tick = [], HostedRoom.run_plain_tick
+    monkeypatch.setattr(
+        HostedRoom, "run_plain_tick", lambda *given: taken.append(1) or run_plain_tick(*given)
+    )
+    with_it = play()
+    monkeypatch.setattr(Room, "plain_ticks", lambda _: 0)
+    assert play() == with_it
+    assert taken
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rooms"),
+    [(("--data-path", "python"), 25), (("--max-player-ticks", "12000"), 50)],
+)
+def test_only_the_default_budget_counts_a_rooms_own_cost(start_relay, arguments, rooms):
+    relay = start_relay(*arguments)
+    with httpx.Client(headers={"Authorization": f"Bearer {relay.admin_token}"}, trust_env=False) as admin:
+        options = {"tick_rate": 120}
+        answers = [admin.put(f"http://{relay.admin}/v1/rooms/{n}", json=options) for n in range(rooms + 1)]
+    assert [answer.status_code for answer in answers] == [200] * rooms + [503]
 
 
 def test_the_kernels_drops_show_in_the_metrics(start_relay):

@@ -7,7 +7,7 @@ import pytest
 from relayd import list_rooms
 from relayd.core.join import admission, describe
 from relayd.testing import Link
-from relayd.testing.simulator import ADDRESS
+from relayd.testing.simulator import ADDRESS, SimulatedClient
 from relayd_protocol import handshake
 from relayd_protocol.codes import DatagramKind
 from tests.fleet.simulated import SimulatedFleet
@@ -161,3 +161,22 @@ def test_a_ticket_whose_search_was_answered_too_late_is_given_back(secured):
     a.kill()
     secured.run(7)
     assert secured.join(b, ticket=ticket).state == "lobby"
+
+
+@pytest.mark.parametrize("encrypt", [None, False])
+def test_a_game_that_closes_on_seeing_the_result_gets_a_new_room_under_the_same_id(secured, encrypt):
+    def close_at_the_end(client):
+        # Without the offer to encrypt it stands for a released client, whose goodbye would come too late.
+        client.endpoint.up = encrypt is None or not node.disk.names("results")
+        client.poll()
+        if client.result:
+            client.close()
+
+    node = secured.nodes[0]
+    ticket = secured.ticket(1, room="duel", options={"min_players": 1})
+    first = SimulatedClient(secured, secured.endpoint(node), 60, close_at_the_end, ticket=ticket)
+    secured.run(1)
+    first.end()
+    secured.run(1)
+    again = secured.join(node, ticket=secured.ticket(1, room="duel"), encrypt=encrypt)
+    assert (first.result.reason, again.state) == ("leader", "lobby")

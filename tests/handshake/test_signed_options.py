@@ -106,3 +106,10 @@ def test_a_room_with_signed_options_or_a_player_in_it_never_gives_way(secured):
     secured.run(70)
     assert join(secured, ticket=secured.ticket(5, room="room")).error.code == "SERVER_FULL"
     assert rooms(secured) == ["hoard 0", "occupied"]
+
+
+def test_a_squatter_that_is_also_idle_is_closed_once(secured):
+    secured.relay.policy.max_rooms = 1
+    join(secured, ticket=secured.ticket(66), room="ranked-7", options=HOARD).close()
+    secured.run(70)
+    assert (ranked(secured, 7).error, rooms(secured)) == (None, ["ranked-7"])

@@ -282,3 +282,12 @@ def test_ticks_follow_an_unpause_soon_and_nobody_misses_the_first(rtt_ms, poll_h
         assert frames_during(net, leader, seconds=0.2 + 1.5 * rtt_ms / 1000)
         net.run(seconds=1)
         assert all(len(frame.inputs) == 2 for frame in leader.frames[tick : tick + 10])
+
+
+def test_a_client_that_is_cut_off_for_the_length_of_a_pause_comes_back_by_itself(net):
+    first, second = start_match(net)
+    net.unplug(second)
+    first.pause()
+    net.run(seconds=110)
+    net.plug(second)
+    net.run_until(lambda: second.state == "paused")

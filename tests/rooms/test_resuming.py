@@ -37,7 +37,7 @@ def test_a_short_outage_shows_in_nobodys_log(net):
 
 
 def test_a_client_gives_up_once_its_seat_cannot_still_be_held(net):
-    _, second = start_match(net, grace_s=5, empty_timeout_s=0, tick_rate=5)
+    _, second = start_match(net, grace_s=4, max_pause_s=1, empty_timeout_s=0, tick_rate=5)
     net.unplug(second)
     net.run(seconds=15)
     assert second.state == "resuming"

@@ -21,7 +21,7 @@ _BLIND_S = 0.5
 class Sender:
     def __init__(self, network: Network, connection: Connection, replica: Replica) -> None:
         self.connection = connection
-        self.leaving = False
+        self._leaving = False
         self.input_at = math.inf
         """When to wake for the next input."""
         self._replica = replica
@@ -34,11 +34,17 @@ class Sender:
     def deadline(self) -> float:
         return min(self.input_at, self._routine_at(), *self._copies_at)
 
+    def leave(self, now: float) -> None:
+        """The first LEAVE goes at once, since a game that sees the end may never poll again."""
+        if not self._leaving:
+            self._leaving = True
+            self._send_up(0, [], now, with_items=True)
+
     def _routine_at(self) -> float:
         replica, inbox = self._replica, self._replica.inbox
         if inbox.received < inbox.head or self.connection.proof:
             return self.connection.sent_at + _CATCH_UP_S
-        busy = replica.messages or replica.hashes or self.leaving or not self.connection.clock.known
+        busy = replica.messages or replica.hashes or self._leaving or not self.connection.clock.known
         return self.connection.sent_at + (_BUSY_S if busy else _IDLE_S)
 
     def handle_timer(self, now: float, lateness_s: float) -> None:
@@ -68,7 +74,7 @@ class Sender:
         if self.connection.proof:
             items += wire.item(UpItem.PROOF, self.connection.proof)
             self.connection.proof = b""
-        if self.leaving:
+        if self._leaving:
             return items + wire.item(UpItem.LEAVE)
         items += self._replica.hashes.item(space - len(items))
         if not self._replica.hashes.holds_back_messages:

@@ -143,7 +143,7 @@ class Session:
         ):
             self.stop()
         elif self._sender and flushed:
-            self._sender.leaving = True
+            self._sender.leave(now)
 
     # Connecting
 
@@ -164,8 +164,8 @@ class Session:
             credentials = self._credentials.auto_resume(
                 self._addresses, self.connection.path, state, self.connection.rtt_s
             )
-            # The last leader's seat outlasts the grace, for as long as the empty room does.
-            held_s = max(state.options.grace_s, state.options.empty_timeout_s)
+            # A pause stops the grace, and the last leader's seat lasts for as long as the empty room does.
+            held_s = max(state.options.grace_s + state.options.max_pause_s, state.options.empty_timeout_s)
             patience_s = state.options.offline_after_s + held_s + _SPARE_PATIENCE_S
             self.joining = Joining(self._network, credentials, patience_s)
 

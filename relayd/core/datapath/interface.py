@@ -82,10 +82,11 @@ class Inputs(Protocol):
     def take_misses(self) -> Mapping[int, int]:
         """How many ticks each player has been absent from since the last call."""
 
-    def take_hashes(self) -> dict[int, dict[int, int]]:
-        """Those that have come since the last call, by tick and player.
+    def take_hashes(self, everything: bool, /) -> tuple[bytes, dict[int, dict[int, int]]]:
+        """The hashes on which every seat agrees, packed as HASH; and then the others, by tick and player.
 
-        Each is of a tick that was played, not too long ago, and is above that player's last.
+        Each is of a tick that was played, not too long ago, and is above that player's last. Those that
+        only lack a seat's report wait for one more call, unless it is for `everything`.
         """
 
 

@@ -1,7 +1,7 @@
 """The data path in plain Python, which is the reference. `interface.py` says what each call means."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 
 from relayd.aggregator import Aggregator
@@ -95,6 +95,15 @@ class DataPath:
         return connection.take_up(clear, path, now)
 
 
+class _Seat:
+    def __init__(self) -> None:
+        self.hashes: deque[tuple[int, int]] = deque()
+        self.hashed_below = 0
+        """Its next state hash must be of this tick or a later one."""
+        self.overdue_below = 0
+        """Hashes of earlier ticks have waited through a call of `take_hashes`."""
+
+
 class Channel:
     def __init__(self, data_path: DataPath, match_id: str, options: Options, after: Stats) -> None:
         self.clock = 0.0
@@ -103,12 +112,11 @@ class Channel:
         self.data_path = data_path
         self.match_id = match_id
         self.input_bytes = INPUT.size + options.extra_bytes
-        self.hashed_below: dict[int, int] = {}
-        """For each seated player, the lowest tick that its next state hash may be of."""
+        self.seats: dict[int, _Seat] = {}
         self._aggregator = Aggregator(options.window, after=after)
         self.intake = Intake(self._aggregator)
         self._hash_window = limits.HASH_WINDOW_S * options.tick_rate
-        self._hashes: dict[int, dict[int, int]] = {}
+        self._other_hashes: dict[int, dict[int, int]] = {}
 
     def connect(
         self, traffic: Traffic, path: Path, player: int | None, acked: int, rtt_ms: int
@@ -119,14 +127,15 @@ class Channel:
         return connection
 
     def seat(self, player: int) -> None:
-        self.hashed_below.setdefault(player, 0)
+        self.seats.setdefault(player, _Seat())
 
     def withdraw(self, player: int) -> None:
-        self.hashed_below.pop(player, None)
+        if seat := self.seats.pop(player, None):
+            self._set_apart(player, seat, seat.hashed_below)
         self.intake.withdraw(player)
 
     def commit(self, before: list[bytes]) -> tuple[list[bytes], int, bytes]:
-        inputs, digest = self.intake.commit(self.hashed_below.keys()), self._aggregator.digest
+        inputs, digest = self.intake.commit(self.seats.keys()), self._aggregator.digest
         return inputs, digest, encode_frame(before, inputs, digest)
 
     def frame_bytes(self, before: list[bytes]) -> int:
@@ -141,16 +150,30 @@ class Channel:
 
     def keep_hash(self, player: int, tick: int, value: int) -> bool:
         """Returns whether it is of use."""
-        current = self._aggregator.current
-        if not max(self.hashed_below[player], current - 1 - self._hash_window) <= tick < current:
+        current, seat = self._aggregator.current, self.seats[player]
+        if not max(seat.hashed_below, current - 1 - self._hash_window) <= tick < current:
             return False
-        self.hashed_below[player] = tick + 1
-        self._hashes.setdefault(tick, {})[player] = value
+        seat.hashed_below = tick + 1
+        seat.hashes.append((tick, value))
         return True
 
-    def take_hashes(self) -> dict[int, dict[int, int]]:
-        hashes, self._hashes = self._hashes, {}
-        return hashes
+    def take_hashes(self, everything: bool) -> tuple[bytes, dict[int, dict[int, int]]]:
+        queues, agreed = [seat.hashes for seat in self.seats.values()], b""
+        while queues and all(queue and queue[0] == queues[0][0] for queue in queues):
+            agreed += datagrams.HASH.pack(*queues[0][0])
+            for queue in queues:
+                queue.popleft()
+        differ = all(queues)
+        for player, seat in self.seats.items():
+            self._set_apart(player, seat, seat.hashed_below if everything or differ else seat.overdue_below)
+            seat.overdue_below = seat.hashed_below
+        others, self._other_hashes = self._other_hashes, {}
+        return agreed, others
+
+    def _set_apart(self, player: int, seat: _Seat, below: int) -> None:
+        while seat.hashes and seat.hashes[0][0] < below:
+            tick, value = seat.hashes.popleft()
+            self._other_hashes.setdefault(tick, {})[player] = value
 
 
 class Feed:
@@ -224,7 +247,7 @@ class Connection:
         self.lag_us = max(self.lag_us, int(now * 1e6) - (sent_us & _CLOCK_MASK))
         self.rtt_ms, self.redundancy = rtt_ms, redundancy
 
-        seated = player if channel.playing and player in channel.hashed_below else None
+        seated = player if channel.playing and player in channel.seats else None
         if seated is not None:
             for offset, encoded in enumerate(inputs):
                 channel.intake.offer(tick + offset, seated, encoded)

@@ -16,6 +16,7 @@ from relayd.core.storage.keys import Signed
 from relayd_protocol.codes import EndReason, ErrorCode, Role
 from relayd_protocol.handshake import Join, Welcome
 from relayd_protocol.keys import Traffic
+from relayd_protocol.limits import REDUNDANCY
 from relayd_protocol.model import Stats
 from relayd_protocol.upstream import Items
 
@@ -62,7 +63,10 @@ class HostedRoom:
         self._beat_at = self._count_at = now
         self._occupied_at = 0.0
         self._ended_at: float | None = None
-        self._may_send = True
+        self.may_send = context.store.may_send(self.match_id, bool(state.ended))
+        """Whether the disk allows that anyone hears of the newest records."""
+        self.plain_ticks = 0
+        """How many ticks may go the short way, until the next beat. Any other work clears it."""
 
     def note(self, event: str, **fields: object) -> None:
         """Writes a log line about this room."""
@@ -72,7 +76,7 @@ class HostedRoom:
     def player_ticks(self) -> int:
         """A second, for the seats and the spectators that it is bound to serve, absent ones included."""
         watching = max(0, len(self.membership.members) - len(self.state.seats))
-        return (self.options.max_players + watching) * self.options.tick_rate
+        return self._context.policy.player_ticks(self.options.max_players + watching, self.options.tick_rate)
 
     @property
     def empty_s(self) -> float:
@@ -82,7 +86,6 @@ class HostedRoom:
     # Clients
 
     def connect(self, member: Member, traffic: Traffic, path: Path, join: Join, now: float) -> Welcome:
-        self.membership.pay_for_resume(member)
         connection = self.membership.connect(member, traffic, path, join)
         self._broadcast.greet(now)
         messages = self.state.seats[member.player].messages if member.role is Role.PLAYER else 0
@@ -110,7 +113,7 @@ class HostedRoom:
 
     def deadline(self) -> float:
         schedule, record_at, beat_at = self.room.schedule, self.room.deadline, self._broadcast.resend_at
-        if beat_at is None or not self._may_send:
+        if beat_at is None or not self.may_send:
             # Ticks that come often enough carry the beats.
             if schedule and schedule.period < BEAT_S and record_at is not None:
                 return record_at
@@ -137,15 +140,44 @@ class HostedRoom:
             self._update_statistics()
             room.tidy()
         ticked = due is not None
-        self._may_send = self._context.store.may_send(self.match_id, bool(state.ended))
-        if self._may_send:
+        self.may_send = self._context.store.may_send(self.match_id, bool(state.ended))
+        if self.may_send:
             self._broadcast.send_to_players(now, ticked=ticked, heartbeat=counted or (beat and not ticked))
             if self.membership.spectators or self.options.spectator_delay_s:
                 self._broadcast.send_to_spectators(now, heartbeat=beat)
         if state.ended and self._ended_at is None and not room.log.waiting:
             self._ended_at = room.clock
             self.publish_result()
+        self.plain_ticks = room.plain_ticks() if ticked and self._is_steady() else 0
         return due
+
+    def _is_steady(self) -> bool:
+        watched = self.membership.spectators or self.options.spectator_delay_s
+        return (
+            self.may_send
+            and not watched
+            and self.options.tick_rate * BEAT_S > 1
+            and self._broadcast.resend_at is None
+            and len(self.room.log.recent) > REDUNDANCY
+        )
+
+    def run_plain_tick(self, now: float, due: float) -> float | None:
+        """What `run_timers` comes to for most ticks, at a third of its cost.
+
+        Returns when the next is due, or None if this one is not plain after all, and was not run.
+        """
+        room, channel = self.room, self._channel
+        if now >= self._beat_at or now - due > STALL_S or not room.schedule:
+            return None
+        room.write_plain_frame(now)
+        self.plain_ticks -= 1
+        channel.clock = room.clock
+        if room.log.journal.behind and not self._context.store.may_send(self.match_id, False):
+            self.plain_ticks, self.may_send = 0, False
+        else:
+            channel.players.head = self.state.records
+            channel.players.send_newest(room.log.recent[-REDUNDANCY - 1 :], b"")
+        return room.schedule.due(self.state.tick)
 
     def _update_statistics(self) -> None:
         monitor, inputs, players = self._context.monitor, self._channel, self.membership.players

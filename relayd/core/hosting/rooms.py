@@ -8,6 +8,7 @@ from relayd.core.datapath.interface import DataPath, Unusual
 from relayd.core.hosting.download import Report
 from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.hosting.members import MemberIndex
+from relayd.core.hosting.overload import Overload
 from relayd.core.hosting.repair import Repairs
 from relayd.core.hosting.timers import Timers
 from relayd.core.room.lifecycle import anyone_reported
@@ -22,6 +23,8 @@ from relayd_protocol.options import Options
 from relayd_protocol.state import RoomState
 
 IDLE_S = 60.0
+_DATAGRAMS_PER_RUN, _ROOMS_PER_RUN = 32, 16
+"""Enough to share the cost of a system call, and few enough to keep the first from waiting for the last."""
 
 
 class Rooms:
@@ -31,6 +34,7 @@ class Rooms:
         self.members = MemberIndex()
         self.repairs = Repairs()
         self.timers = Timers[HostedRoom]()
+        self.overload = Overload()
         self.draining = False
         self.changed: dict[str, None] = {}
         """The ids of rooms that have changed since the directory was last told, oldest first."""
@@ -69,6 +73,8 @@ class Rooms:
 
     def make_space(self, player_ticks: int, inside: HostedRoom | None = None) -> None:
         """For a new room, or for more load inside one. Closes idle rooms if that is enough, or raises."""
+        if self.overload.holds:
+            raise RelayError(ErrorCode.SERVER_FULL, "the relay is overloaded: its ticks are late")
         policy = self._context.policy
         ticks_over = self.player_ticks() + player_ticks - policy.max_player_ticks
         rooms_over = 0 if inside else len(self.by_match) + 1 - policy.max_rooms
@@ -93,7 +99,7 @@ class Rooms:
         context = self._context
         if self.draining:
             raise RelayError(ErrorCode.DRAINING, "the relay is draining, and opens no new rooms")
-        self.make_space(options.max_players * options.tick_rate)
+        self.make_space(context.policy.player_ticks(options.max_players, options.tick_rate))
         match_id = context.random_bytes(16).hex()
         try:
             journal = context.store.create(match_id, context.random_bytes(16))
@@ -134,6 +140,7 @@ class Rooms:
 
     def wake(self, hosted: HostedRoom, now: float) -> None:
         """Call it after anything that may have given the room work."""
+        hosted.plain_ticks = 0
         self.timers.set(hosted, max(hosted.deadline(), now))
 
     def receive(self, unusual: Unusual, now: float) -> None:
@@ -142,25 +149,38 @@ class Rooms:
         hosted = self.by_match.get(connection.match_id)
         if hosted and (peer := hosted.membership.peer_of(connection)):
             try:
-                if items.gaps:
+                if items.gaps and hosted.may_send:
                     self.repairs.request(hosted, peer, Report(items.gaps, heard, now))
                 hosted.receive(peer, new_path, items)
                 self.wake(hosted, now)
             except Exception as error:
                 self._abort(hosted, error)
 
-    def run_next(self, now: float) -> float | None:
-        """Runs the room whose timer is first. After a tick, returns when it was due."""
-        wake_at, hosted = self.timers.pop()
-        try:
-            due = hosted.run_timers(now, now - wake_at)
-        except Exception as error:
-            self._abort(hosted, error)
-            return None
+    def run_due(self, now: float) -> list[float]:
+        """Runs the rooms that are due, until there is a batch to send. Returns when each tick was due."""
+        timers, outgoing, dues = self.timers, self._context.outgoing, []
+        full = len(outgoing) + _DATAGRAMS_PER_RUN
+        for _ in range(_ROOMS_PER_RUN):
+            wake_at, hosted = timers.first()
+            try:
+                if hosted.plain_ticks > 0 and (next_at := hosted.run_plain_tick(now, wake_at)) is not None:
+                    timers.move_first(next_at)
+                    dues.append(wake_at)
+                elif (due := self._run_timers(hosted, now, now - wake_at)) is not None:
+                    dues.append(due)
+            except Exception as error:
+                self._abort(hosted, error)
+            if timers.deadline > now or len(outgoing) >= full:
+                break
+        self.overload.count_ticks(dues, now)
+        return dues
+
+    def _run_timers(self, hosted: HostedRoom, now: float, late_s: float) -> float | None:
+        due = hosted.run_timers(now, late_s)
         if hosted.finished:
             self._remove(hosted)
         else:
-            self.timers.set(hosted, hosted.deadline())
+            self.timers.move_first(hosted.deadline())
         return due
 
     # Closing

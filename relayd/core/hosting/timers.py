@@ -24,14 +24,27 @@ class Timers(Generic[T]):
             if at < self.deadline:
                 self.deadline = at
 
+    def first(self) -> tuple[float, T]:
+        at, _, thing = self._heap[0]
+        return at, thing
+
+    def move_first(self, at: float) -> None:
+        thing = self._heap[0][2]
+        self._at[thing] = at
+        heapq.heapreplace(self._heap, (at, next(self._order), thing))
+        self._drop_stale()
+
     def pop(self) -> tuple[float, T]:
-        at, _, thing = heapq.heappop(self._heap)
+        at, thing = self.first()
         self.cancel(thing)
         return at, thing
 
     def cancel(self, thing: T) -> None:
+        self._at.pop(thing, None)
+        self._drop_stale()
+
+    def _drop_stale(self) -> None:
         heap, at = self._heap, self._at
-        at.pop(thing, None)
         while heap and heap[0][0] != at.get(heap[0][2]):
             heapq.heappop(heap)
         self.deadline = heap[0][0] if heap else math.inf

@@ -21,6 +21,7 @@ def statistics_of(rooms: Rooms, store: Store, directory_trouble: str) -> Statist
         unsaved_files=store.unsaved_files,
         unsaved_results=store.unsaved_results,
         draining=rooms.draining,
+        overloaded=rooms.overload.holds,
         directory_trouble=directory_trouble,
     )
 

@@ -1,4 +1,4 @@
-"""The one place that decides whether a client may sit, or watch. Each check raises, and changes nothing.
+"""The one place that decides whether a client may sit, or watch. A refusal is raised.
 
 The order is that of the spec's "What the relay checks".
 """
@@ -35,6 +35,7 @@ def check_resume(applicant: Applicant, member: Member, rooms: Rooms) -> HostedRo
     if join.method is not Method.RESUME and join.instance != member.holder:
         raise farewell(ErrorCode.REPLACED)
     hosted = rooms.by_match[member.match_id]
+    hosted.membership.pay_for_resume(member)  # before the journal is read
     if not hosted.room.log.continues(join.records, join.digest, join.checksum):
         raise RelayError(ErrorCode.HISTORY_LOST, "the client holds records that the relay's log does not")
     return hosted
@@ -106,6 +107,9 @@ def check_entering(applicant: Applicant, hosted: HostedRoom, ceilings: Mapping[s
 def is_owed_the_end(hosted: HostedRoom, applicant: Applicant, ceilings: Mapping[str, float]) -> bool:
     """Whether this is a player of a match that has ended, who has not heard so. For others its id is free."""
     if applicant.role is not Role.PLAYER or not hosted.membership.seated(applicant.player):
+        return False
+    # A client that offers nothing may be of the first release, which can read the end and never say so.
+    if not applicant.join.offers and hosted.state.seats[applicant.player].online:
         return False
     try:
         check_entering(applicant, hosted, ceilings)

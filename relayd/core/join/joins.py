@@ -107,7 +107,7 @@ class Joins:
         else:
             options, displaced = admission.check_opening(applicant, ceilings), None
             hosted = self._registration.open(room_id, options, applicant.signed, self._clock())
-            if existing:
+            if existing and existing.match_id in self._rooms.by_match:  # it may have been evicted for space
                 existing.note("displaced")
                 self._rooms.discard(existing)
         try:

@@ -93,7 +93,8 @@ class Placement:
     def _or_open(self, search: Search, room_id: str, options: Options) -> Search:
         now_ms, seats = int(self._context.wall_clock() * 1000), seats_to_fill(RoomState(options=options))
         opening = RoomInfo(room_id, fingerprint(options), now_ms, search.pool, seats)
-        return replace(search, opening=opening, load=options.max_players * options.tick_rate)
+        load = self._context.policy.player_ticks(options.max_players, options.tick_rate)
+        return replace(search, opening=opening, load=load)
 
     def _open_if_ours(self, place: Place, options: Options) -> None:
         if place.node == self._registration.address and not self._rooms.get(place.room):

@@ -173,6 +173,6 @@ class Registration:
             self._connections,
             self._load,
             policy.max_player_ticks,
-            accepting=has_space and not rooms.draining and now >= self._full_until,
+            accepting=has_space and not (rooms.draining or rooms.overload.holds) and now >= self._full_until,
             draining=rooms.draining,
         )

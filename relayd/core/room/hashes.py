@@ -1,5 +1,6 @@
 """Compares the players' state hashes, tick by tick, and names those who diverged."""
 
+from array import array
 from collections import deque
 from collections.abc import Iterable
 
@@ -9,37 +10,72 @@ from relayd_protocol.codes import EntryKind
 from relayd_protocol.model import Desync
 
 
+class _Agreed:
+    """The hash that a majority gave each recent tick. A dict would take 200 kB a room, and this takes 30."""
+
+    def __init__(self, ticks: int) -> None:
+        self.newest = -1
+        self._size = ticks
+        self._ticks, self._values = array("q"), array("Q")
+
+    def put(self, tick: int, value: int) -> None:
+        if not self._ticks:
+            self._ticks, self._values = array("q", [-1]) * self._size, array("Q", [0]) * self._size
+        self._ticks[tick % self._size], self._values[tick % self._size] = tick, value
+        if tick > self.newest:
+            self.newest = tick
+
+    def get(self, tick: int) -> int | None:
+        at = tick % self._size
+        return self._values[at] if tick <= self.newest and self._ticks[at] == tick else None
+
+    def last_before(self, tick: int) -> int | None:
+        return max((each for each in self._ticks if 0 <= each < tick), default=None)
+
+
 class Hashes:
     def __init__(self, log: RoomLog) -> None:
-        self.agreed: dict[int, int] = {}
+        # A tick may wait a second or so beyond the window to be judged.
+        self.agreed = _Agreed((limits.HASH_WINDOW_S + 2) * log.state.options.tick_rate)
         self._log = log
         self._state = log.state
         self._open: dict[int, dict[int, int]] = {}
-        self._newest_agreed: int | None = None
         self._last_good: dict[int, int] = {}
-        self._unwritten: dict[EntryKind, bytes] = {}
+        self._unwritten = {EntryKind.DISSENTING_HASHES: bytearray(), EntryKind.AGREED_HASHES: bytearray()}
+        self._unwritten_dissent, self._unwritten_agreed = self._unwritten.values()
 
     @property
     def oldest_tick(self) -> int:
         return self._state.tick - 1 - limits.HASH_WINDOW_S * self._state.options.tick_rate
 
-    def report(self, tick: int, reports: dict[int, int]) -> None:
-        """Takes the values of some players, none of whom has reported this tick before."""
-        if tick in self.agreed:
-            self._compare(tick, reports)
-        else:
-            self._open.setdefault(tick, {}).update(reports)
-            self._judge(tick, final=False)
+    def report(self, unanimous: bytes, others: dict[int, dict[int, int]]) -> None:
+        """Takes what `Inputs.take_hashes` returns."""
+        hashes, seats = list(datagrams.HASH.iter_unpack(unanimous)), self._state.seats
+        if hashes and not (others or self._open) and hashes[0][0] > self.agreed.newest:
+            # With nobody else to hear, there is nothing to count.
+            for tick, value in hashes:
+                self.agreed.put(tick, value)
+            self._unwritten_agreed += unanimous
+            self._last_good |= dict.fromkeys(seats, hashes[-1][0])
+            return
+        for tick, value in hashes:
+            others[tick] = others.get(tick, {}) | dict.fromkeys(seats, value)
+        for tick, reports in sorted(others.items()):
+            if (agreed := self.agreed.get(tick)) is not None:
+                self._compare(tick, agreed, reports)
+            else:
+                self._open.setdefault(tick, {}).update(reports)
+                self._judge(tick, final=False)
 
     def expire(self, *, everything: bool = False) -> None:
         """Judges the ticks that can wait no longer, and journals what has been judged."""
         oldest = self._state.tick if everything else self.oldest_tick
         for tick in sorted(tick for tick in self._open if tick < oldest):
             self._judge(tick, final=True)
-        while self.agreed and (tick := next(iter(self.agreed))) < self.oldest_tick:
-            del self.agreed[tick]
-        while self._unwritten:
-            self._log.journal.append(*self._unwritten.popitem())
+        for kind, unwritten in self._unwritten.items():
+            if unwritten:
+                self._log.journal.append(kind, bytes(unwritten))
+                unwritten.clear()
 
     def _judge(self, tick: int, final: bool) -> None:
         reports, seats = self._open[tick], self._state.seats
@@ -51,22 +87,21 @@ class Hashes:
         value = sorted(values)[len(values) // 2]  # if any value has a majority, the median does
         votes = values.count(value)
         if 2 * votes > voters:
-            self.agreed[tick] = value
-            self._newest_agreed = max(tick, self._newest_agreed or 0)
-            self._keep(EntryKind.AGREED_HASHES, datagrams.HASH.pack(tick, value))
-            self._compare(tick, self._open.pop(tick))
+            self.agreed.put(tick, value)
+            self._unwritten_agreed += datagrams.HASH.pack(tick, value)
+            self._compare(tick, value, self._open.pop(tick))
         elif final or len(reports) == voters:
             del self._open[tick]
             if votes < len(values):
                 self._split(tick, reports)
 
-    def _compare(self, tick: int, reports: dict[int, int]) -> None:
+    def _compare(self, tick: int, agreed: int, reports: dict[int, int]) -> None:
         diverged = []
         for player, value in reports.items():
-            if value == self.agreed[tick]:
+            if value == agreed:
                 self._last_good[player] = tick
                 continue
-            self._keep(EntryKind.DISSENTING_HASHES, datagrams.DISSENT.pack(tick, value, player))
+            self._unwritten_dissent += datagrams.DISSENT.pack(tick, value, player)
             if not any(player in desync.players for desync in self._state.desyncs):
                 diverged.append(player)
         if diverged:
@@ -77,16 +112,13 @@ class Hashes:
 
     def _split(self, tick: int, reports: dict[int, int]) -> None:
         for player, value in reports.items():
-            self._keep(EntryKind.DISSENTING_HASHES, datagrams.DISSENT.pack(tick, value, player))
+            self._unwritten_dissent += datagrams.DISSENT.pack(tick, value, player)
         if all(desync.players for desync in self._state.desyncs):
-            self._log.emit(Desync(tick, max((good for good in self.agreed if good < tick), default=None), ()))
-
-    def _keep(self, kind: EntryKind, entry: bytes) -> None:
-        self._unwritten[kind] = self._unwritten.get(kind, b"") + entry
+            self._log.emit(Desync(tick, self.agreed.last_before(tick), ()))
 
     def is_ahead(self, tick: int) -> bool:
         """Whether the players may yet agree on this tick."""
-        return tick >= self.oldest_tick and (self._newest_agreed is None or tick > self._newest_agreed)
+        return tick >= self.oldest_tick and tick > self.agreed.newest
 
 
 class SpectatorHashes:
@@ -110,8 +142,8 @@ class SpectatorHashes:
         """The first difference from what the players agreed, once there is one."""
         while self._waiting and not self._desync and not hashes.is_ahead(self._waiting[0][0]):
             tick, value = self._waiting.popleft()
-            if hashes.agreed.get(tick) == value:
+            if (agreed := hashes.agreed.get(tick)) == value:
                 self._last_good = tick
-            elif tick in hashes.agreed:
+            elif agreed is not None:
                 self._desync = Desync(tick, self._last_good, (self._player,))
         return self._desync

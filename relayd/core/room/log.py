@@ -19,14 +19,16 @@ class RoomLog:
         """Ahead of the records by the waiting events, which are applied as they are emitted."""
         self.journal = journal
         self.waiting: deque[bytes] = deque()
+        self.emitted = 0
         self.checkpoint_at = state.records + CHECKPOINT_EVERY
         self.on_change: Callable[[], None] = lambda: None
         """Called for each event that may move the room's phase or seats."""
-        self._recent: list[bytes] = []
+        self.recent: list[bytes] = []
 
     def emit(self, event: LogEvent) -> None:
         self.state.apply(event)
         self.waiting.append(encode_event(event))
+        self.emitted += 1
         if not isinstance(event, Piece | Answer):
             self.on_change()
 
@@ -43,15 +45,15 @@ class RoomLog:
             events += self.waiting.popleft()
         record = self.state.record(frame, events)
         self.journal.append(_RECORD, record)
-        self._recent.append(record)
-        if len(self._recent) == 2 * _RECENT_RECORDS:
-            del self._recent[:_RECENT_RECORDS]
+        self.recent.append(record)
+        if len(self.recent) == 2 * _RECENT_RECORDS:
+            del self.recent[:_RECENT_RECORDS]
 
     def read(self, first: int, end: int) -> list[bytes]:
         """Records from `first` up to `end`. It may stop short; it is empty only if `first` is lost."""
-        offset = len(self._recent) - self.state.records
+        offset = len(self.recent) - self.state.records
         if first + offset >= 0:
-            return self._recent[first + offset : end + offset]
+            return self.recent[first + offset : end + offset]
         return self.journal.read(first)[: end - first]
 
     def tail(self, end: int, count: int) -> list[bytes]:

@@ -94,9 +94,8 @@ class Room:
     def post(self, player: int, first: int, messages: Sequence[Message]) -> None:
         self._mailbox.post(player, self.state.seats[player].messages, first, messages)
 
-    def judge_hashes(self) -> None:
-        for tick, reports in sorted(self.inputs.take_hashes().items()):
-            self.hashes.report(tick, reports)
+    def judge_hashes(self, *, everything: bool = False) -> None:
+        self.hashes.report(*self.inputs.take_hashes(everything))
 
     # Time
 
@@ -129,6 +128,24 @@ class Room:
         self._write_frame(now)
         return due
 
+    def plain_ticks(self) -> int:
+        """How many of the coming ticks need only their inputs, unless the room is given other work first."""
+        state, options = self.state, self.state.options
+        if not self.schedule or self.log.waiting or self._mailbox.queues or state.phase is not _RUNNING:
+            return 0
+        last_tick = int(options.max_match_s * options.tick_rate)
+        return min(last_tick - state.tick, self.log.checkpoint_at - state.records) - 1
+
+    def write_plain_frame(self, now: float) -> None:
+        """All that `step` would do for one of those ticks, when it is on time."""
+        elapsed_s, self._stepped_at = now - self._stepped_at, now
+        self.clock += elapsed_s
+        self.grace_clock += elapsed_s
+        inputs, digest, frame = self.inputs.commit(self.state.inputs)
+        self._monitor.counts["inputs", "accepted"] += len(inputs)
+        self.state.take_frame(inputs, digest)
+        self.log.append(frame)
+
     def run_timers(self, now: float) -> None:
         if self.state.ended:
             return
@@ -148,7 +165,7 @@ class Room:
         if not self.state.ended:
             if reason is EndReason.ABANDONED and anyone_reported(self.state):
                 reason = EndReason.RESULT_WAIT  # the match has an outcome, and the other reports never came
-            self.judge_hashes()
+            self.judge_hashes(everything=True)
             self.inputs.playing = False
             self.hashes.expire(everything=True)
             stats = self.inputs.stats()
@@ -158,7 +175,7 @@ class Room:
     def flush(self) -> None:
         """Stops the ticks and writes all that waits, before the room is closed or saved."""
         self._stop_ticking()
-        self.judge_hashes()
+        self.judge_hashes(everything=True)
         self.hashes.expire()
         while self.log.waiting:
             self.log.append()

@@ -9,7 +9,7 @@ STALL_S = 0.1
 """A tick later than this moves the schedule, and the missed ones are not made up."""
 _SLOT_ORDER = tuple(int(f"{number:05b}"[::-1], 2) for number in range(32))
 """0, 16, 8, 24, ...: each falls in the widest gap that those before it leave."""
-_SLOT_PLAYERS = 40
+_SLOT_PLAYERS = 60
 
 
 class Slots:

@@ -81,8 +81,8 @@ class Store:
         return sum(match.result_unsaved for match in self._matches.values() if match.unsaved)
 
     def unposted_results(self) -> dict[str, bytes]:
-        """Those that the outbox could not take, by match id."""
-        matches = self._matches.values()
+        """Those that the outbox could not take, by match id. A restart could resume none of their matches."""
+        matches = (match for match in self._matches.values() if match.may_send(ended=False))
         return {match.id: match.unsaved["outbox"] for match in matches if "outbox" in match.unsaved}
 
     def note_delivered(self, match_id: str) -> None:

@@ -166,10 +166,11 @@ class Settings:
         _choice("auto", "compiled", "python"),
         "Which code handles datagrams. auto takes the compiled one where it was built.",
     )
-    max_player_ticks: int = _setting(
-        _POLICY.max_player_ticks,
+    max_player_ticks: int | None = _setting(
+        None,
         _number(int, 1),
-        "The admission budget: seats and spectators times tick rate, over all rooms.",
+        "The admission budget: seats and spectators times tick rate, over all rooms. "
+        "The default suits the data path, and also counts what each room costs by itself.",
     )
     max_rooms: int = _setting(_POLICY.max_rooms, _number(int, 1), "The most rooms at a time.")
     option_ceiling: tuple[tuple[str, float], ...] = _setting(

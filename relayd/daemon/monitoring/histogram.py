@@ -24,8 +24,10 @@ class TickHistograms:
         self.duration = [0] * (len(DURATION_BOUNDS_S) + 1)
         self.lateness_sum_s = self.duration_sum_s = 0.0
 
-    def observe(self, lateness_s: float, duration_s: float) -> None:
-        self.lateness[bisect_left(LATENESS_BOUNDS_S, lateness_s)] += 1
-        self.duration[bisect_left(DURATION_BOUNDS_S, duration_s)] += 1
-        self.lateness_sum_s += lateness_s
-        self.duration_sum_s += duration_s
+    def observe(self, dues: list[float], began: float, sent: float) -> None:
+        """For ticks that ran together, and so share their duration."""
+        for due in dues:
+            self.lateness[bisect_left(LATENESS_BOUNDS_S, sent - due)] += 1
+        self.lateness_sum_s += sent * len(dues) - sum(dues)
+        self.duration[bisect_left(DURATION_BOUNDS_S, (sent - began) / len(dues))] += len(dues)
+        self.duration_sum_s += sent - began

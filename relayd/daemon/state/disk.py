@@ -44,6 +44,7 @@ class DiskFile:
     def close(self) -> None:
         with suppress(OSError):
             os.close(self._fd)
+        self._fd = -1  # the number will be another file's
         self._syncer.add(self._path)
 
 

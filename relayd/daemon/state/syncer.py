@@ -50,7 +50,10 @@ class Syncer:
                 asked = filter(None, [first, *(self._queue.get() for _ in range(self._queue.qsize()))])
                 requests = [({*files, *(file.parent for file in files)}, sync) for files, sync in asked]
                 paths = list({path for paths, _ in requests for path in paths})
-                errors = dict(zip(paths, pool.map(sync_path, paths), strict=True))
+                try:
+                    errors = dict(zip(paths, pool.map(sync_path, paths), strict=True))
+                except RuntimeError:  # no more threads can be started
+                    errors = {path: sync_path(path) for path in paths}
                 for own, sync in requests:
                     sync.error = next(filter(None, map(errors.get, own)), None)
                     sync.done = True

@@ -2,30 +2,30 @@
 
 import socket
 from collections.abc import Callable
+from time import monotonic
 
 from relayd.core.path import Datagram, Path
 from relayd.daemon.udp import mmsg
 
-_NEW_PATHS = 256
+_KEEP_S, _MOST_PATHS = 5, 32_768
 _PORT = slice(2, 4)
 _HOST = {socket.AF_INET: slice(4, 8), socket.AF_INET6: slice(8, 24)}
 """In a sockaddr."""
 
 
 class _Paths(dict[bytes, Path]):
-    """By route. Those in use stay, however many; the rest are forgotten as new ones come."""
+    """By route. Those in use stay, and the rest are forgotten as new ones come."""
 
     def __init__(self, read_route: Callable[[bytes], Path]) -> None:
         self._read_route = read_route
         self._older: dict[bytes, Path] = {}
-        self._new = 0
+        self._forget_at = 0.0
 
     def __missing__(self, route: bytes) -> Path:
         if not (path := self._older.get(route)):
             path = self._read_route(route)
-            self._new += 1
-            if self._new % _NEW_PATHS == 0:
-                self._older = self.copy()
+            if monotonic() >= self._forget_at or len(self) >= _MOST_PATHS:
+                self._older, self._forget_at = self.copy(), monotonic() + _KEEP_S
                 self.clear()
         self[route] = path
         return path

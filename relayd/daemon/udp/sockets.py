@@ -5,6 +5,7 @@ import socket
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Protocol
 
@@ -57,9 +58,10 @@ class Sockets:
             self._prepare(sock)
         self._ends: list[_Socket] = [*map(PlainSocket, sockets)]
         if data_path == "compiled":
-            from relayd.daemon.udp.batch import BatchSocket  # it exists only where it was built
+            with suppress(ImportError):  # it is built apart from the data path, and may have failed alone
+                from relayd.daemon.udp.batch import BatchSocket
 
-            self._ends = [*map(BatchSocket, sockets)]
+                self._ends = [*map(BatchSocket, sockets)]
 
     @property
     def addresses(self) -> list[str]:

@@ -187,7 +187,8 @@ namespace Relayd.Core
             if (Stopped || joining != null)
                 return;
             RoomOptions options = State.Opened?.Options ?? new RoomOptions();
-            TimeSpan held = options.Grace > options.EmptyTimeout ? options.Grace : options.EmptyTimeout;
+            TimeSpan grace = options.Grace + options.MaxPause; // a pause stops the grace
+            TimeSpan held = grace > options.EmptyTimeout ? grace : options.EmptyTimeout;
             long patienceUs = (long)((options.OfflineAfter + held).TotalSeconds + 10) * Us.Second;
             Credentials resuming = credentials!.AutoResume(Token!, node.Addresses, node.Path);
             joining = new Joining(network, resuming, State, patienceUs, wakeups.AwakeUs);

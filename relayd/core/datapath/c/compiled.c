@@ -38,7 +38,7 @@ typedef struct {
 } Feed;
 
 typedef struct {
-    OBJECT(DataPath *data_path; Feed *players, *spectators; PyObject *match_id, *hashes;);
+    OBJECT(DataPath *data_path; Feed *players, *spectators; PyObject *match_id, *other_hashes;);
     double clock;
     char playing;
     unsigned int digest, tick_rate;
@@ -46,13 +46,13 @@ typedef struct {
 } Channel;
 
 typedef struct {
-    OBJECT(Channel *channel; Feed *feed; PyObject *match_id, *id, *path, *player;);
+    OBJECT(Channel *channel; Feed *feed; PyObject *match_id, *id, *path;);
     int suite;
     bool watching;
     char follows;
     Sealer up, down;
     ReplayWindow window;
-    unsigned int number, player_number, sequence, first_sequence, heard;
+    unsigned int number, player, sequence, first_sequence, heard;
     unsigned short rtt_ms, hashes;
     unsigned char redundancy;
     long long credit, acked, lag_us;
@@ -60,6 +60,8 @@ typedef struct {
 } Connection;
 
 static void *new_object(PyObject *type) { return PyType_GenericAlloc((PyTypeObject *)type, 0); }
+/* Py_RETURN_NONE takes no reference under the headers of some later Pythons, which this one may be built by. */
+static PyObject *none(void) { return Py_NewRef(Py_None); }
 static void *keep(void *object) { return Py_NewRef((PyObject *)object); }
 
 /* Takes over the reference to `item`, which may be NULL after an error. */
@@ -149,13 +151,13 @@ static PyObject *feed_send_newest(Feed *self, PyObject *args) {
         }
         if (send_down(connection, self->head - count, datagram, size) < 0) return NULL;
     }
-    Py_RETURN_NONE;
+    return none();
 }
 
 static PyObject *feed_forget_lag(Feed *self, PyObject *Py_UNUSED(nothing)) {
     for (Py_ssize_t at = 0; at < PyList_Size(self->connections); at++)
         ((Connection *)PyList_GetItem(self->connections, at))->lag_us = NO_LAG;
-    Py_RETURN_NONE;
+    return none();
 }
 
 static PyObject *connection_send(Connection *self, PyObject *args) {
@@ -176,7 +178,7 @@ static PyObject *connection_send_control(Connection *self, PyObject *args) {
     if (size > RECORD_BYTES) return refuse("the body does not fit in a datagram"), NULL;
     memcpy(datagram + sizeof(Header), body, (size_t)size);
     if (send_sealed(self, kind, datagram, sizeof(Header) + (size_t)size, path) < 0) return NULL;
-    Py_RETURN_NONE;
+    return none();
 }
 
 static PyObject *connection_close(Connection *self, PyObject *Py_UNUSED(nothing)) {
@@ -221,16 +223,6 @@ static bool scan_items(const uint8_t *at, const uint8_t *end, Items *items) {
     return true;
 }
 
-static int keep_hash(Channel *self, PyObject *player, uint64_t tick_number, uint64_t value_number) {
-    PyObject *tick = PyLong_FromUnsignedLongLong(tick_number), *value = PyLong_FromUnsignedLongLong(value_number);
-    PyObject *reports = tick && value ? Py_XNewRef(PyDict_GetItem(self->hashes, tick)) : NULL;
-    if (tick && value && !reports && (reports = PyDict_New()) && PyDict_SetItem(self->hashes, tick, reports) < 0)
-        Py_CLEAR(reports);
-    int status = reports ? PyDict_SetItem(reports, player, value) : -1;
-    Py_XDECREF(tick), Py_XDECREF(value), Py_XDECREF(reports);
-    return status;
-}
-
 /* Acknowledges the new hashes, and keeps those of a seated player. */
 static int take_hashes(Connection *self, Seat *seat, const Items *items) {
     Channel *channel = self->channel;
@@ -243,8 +235,7 @@ static int take_hashes(Connection *self, Seat *seat, const Items *items) {
         self->hashes++;
         if (self->watching) continue;
         if (seat && seat->hashed_below <= tick && tick < current && current - tick <= most_ticks_ago) {
-            seat->hashed_below = tick + 1;
-            if (keep_hash(channel, self->player, tick, GET(hashes[at].value)) < 0) return -1;
+            if (!seat_keep_hash(seat, &hashes[at])) return PyErr_NoMemory(), -1;
         } else if (drop(channel->data_path, "unusable_hash") < 0) {
             return -1;
         }
@@ -264,7 +255,7 @@ static int take_up(Connection *self, const Up *up, size_t size, PyObject *path, 
     const uint8_t *inputs = (const uint8_t *)(up + 1), *rest = inputs + input_bytes * count;
     const uint8_t *end = (const uint8_t *)up + size;
     for (const uint8_t *input = inputs; input < rest; input += input_bytes)
-        if (self->watching || get_big_endian(input, PLAYER_BYTES) != self->player_number)
+        if (self->watching || get_big_endian(input, PLAYER_BYTES) != self->player)
             return drop(data_path, "foreign_input");
     Items items = {0};
     if (!scan_items(rest, end, &items)) return drop(data_path, "malformed");
@@ -289,7 +280,7 @@ static int take_up(Connection *self, const Up *up, size_t size, PyObject *path, 
     self->rtt_ms = (unsigned short)GET(up->rtt_ms);
     self->redundancy = (unsigned char)GET(up->redundancy);
 
-    Seat *seat = channel->playing && !self->watching ? seat_of(&channel->intake, self->player_number) : NULL;
+    Seat *seat = channel->playing && !self->watching ? seat_of(&channel->intake, self->player) : NULL;
     for (const uint8_t *input = inputs; seat && input < rest; input += input_bytes, tick += tick < UINT64_MAX)
         intake_offer(&channel->intake, seat, tick, input);
     int status = count && !seat ? drop(data_path, "wrong_phase") : 0;
@@ -412,18 +403,39 @@ static PyObject *channel_commit(Channel *self, PyObject *before) {
     return Py_BuildValue("NNy#", inputs, digest, frame, (Py_ssize_t)frame_bytes);
 }
 
+static int add_other_hash(Channel *self, uint32_t player_number, const Hash *hash) {
+    PyObject *tick = PyLong_FromUnsignedLongLong(GET(hash->tick)), *player = PyLong_FromUnsignedLong(player_number);
+    PyObject *value = tick && player ? PyLong_FromUnsignedLongLong(GET(hash->value)) : NULL;
+    PyObject *reports = value ? Py_XNewRef(PyDict_GetItem(self->other_hashes, tick)) : NULL;
+    if (value && !reports && (reports = PyDict_New()) && PyDict_SetItem(self->other_hashes, tick, reports) < 0)
+        Py_CLEAR(reports);
+    int status = reports ? PyDict_SetItem(reports, player, value) : -1;
+    Py_XDECREF(tick), Py_XDECREF(player), Py_XDECREF(value), Py_XDECREF(reports);
+    return status;
+}
+
+static int set_apart(Channel *self, Seat *seat, uint64_t below) {
+    size_t count = 0;
+    for (; count < seat->hash_count && GET(seat->hashes[count].tick) < below; count++)
+        if (add_other_hash(self, seat->player, &seat->hashes[count]) < 0) return -1;
+    seat_drop_hashes(seat, count);
+    return 0;
+}
+
 static PyObject *channel_seat(Channel *self, PyObject *args) {
     unsigned int player;
     if (!PyArg_ParseTuple(args, "I", &player)) return NULL;
     if (!intake_seat(&self->intake, player)) return refuse("there is no room for another seat"), NULL;
-    Py_RETURN_NONE;
+    return none();
 }
 
 static PyObject *channel_withdraw(Channel *self, PyObject *args) {
     unsigned int player;
     if (!PyArg_ParseTuple(args, "I", &player)) return NULL;
+    Seat *seat = seat_of(&self->intake, player);
+    if (seat && set_apart(self, seat, UINT64_MAX) < 0) return NULL;
     intake_withdraw(&self->intake, player);
-    Py_RETURN_NONE;
+    return none();
 }
 
 static PyObject *channel_stats(Channel *self, PyObject *Py_UNUSED(nothing)) {
@@ -444,9 +456,27 @@ static PyObject *channel_take_misses(Channel *self, PyObject *Py_UNUSED(nothing)
     return misses;
 }
 
-static PyObject *channel_take_hashes(Channel *self, PyObject *Py_UNUSED(nothing)) {
-    PyObject *taken = self->hashes, *fresh = PyDict_New();
-    return fresh ? (self->hashes = fresh, taken) : NULL;
+static PyObject *channel_take_hashes(Channel *self, PyObject *args) {
+    Intake *intake = &self->intake;
+    int everything;
+    if (!PyArg_ParseTuple(args, "p", &everything)) return NULL;
+    size_t count = intake_agreed_hashes(intake);
+    const char *first = count ? (const char *)intake->seats[0]->hashes : "";
+    PyObject *agreed = PyBytes_FromStringAndSize(first, (Py_ssize_t)(count * sizeof(Hash))), *fresh = NULL;
+    bool differ = true, sound = agreed;
+    for (size_t at = 0; sound && at < intake->seated; at++) {
+        seat_drop_hashes(intake->seats[at], count);
+        differ &= intake->seats[at]->hash_count > 0;
+    }
+    for (size_t at = 0; sound && at < intake->seated; at++) {
+        Seat *seat = intake->seats[at];
+        sound = set_apart(self, seat, everything || differ ? UINT64_MAX : seat->overdue_below) == 0;
+        seat->overdue_below = seat->hashed_below;
+    }
+    if (!sound || !(fresh = PyDict_New())) return Py_XDECREF(agreed), NULL;
+    PyObject *others = self->other_hashes;
+    self->other_hashes = fresh;
+    return Py_BuildValue("NN", agreed, others);
 }
 
 /* Making and freeing */
@@ -475,10 +505,10 @@ static int set_up_connection(Connection *self, Channel *channel, PyObject *args)
     if (!sealer_init(&self->up, self->suite, up, false) || !sealer_init(&self->down, self->suite, down, true))
         return refuse("libcrypto has no ChaCha20-Poly1305");
     self->watching = player == Py_None;
-    self->player_number = self->watching ? 0 : (unsigned int)PyLong_AsUnsignedLong(player);
+    self->player = self->watching ? 0 : (unsigned int)PyLong_AsUnsignedLong(player);
     self->channel = keep(channel);
     self->feed = keep(self->watching ? channel->spectators : channel->players);
-    self->match_id = keep(channel->match_id), self->path = keep(path), self->player = keep(player);
+    self->match_id = keep(channel->match_id), self->path = keep(path);
     self->first_sequence = self->heard = self->sequence;
     self->heard_at = channel->clock, self->refill_at = -INFINITY;
     self->lag_us = NO_LAG, self->redundancy = 1, self->follows = true;
@@ -513,7 +543,7 @@ static int set_up_channel(Channel *self, DataPath *data_path, PyObject *args) {
     if (window > UINT16_MAX || extra_bytes > UINT8_MAX - INPUT_BYTES) return refuse("an option is out of range");
     in->window = window ? window : 1, in->input_bytes = INPUT_BYTES + extra_bytes;
     self->data_path = keep(data_path), self->match_id = keep(match_id);
-    return (self->hashes = PyDict_New()) && (self->players = new_feed(data_path))
+    return (self->other_hashes = PyDict_New()) && (self->players = new_feed(data_path))
         && (self->spectators = new_feed(data_path)) ? 0 : -1;
 }
 
@@ -545,7 +575,8 @@ static void dealloc(Object *self) {
     PyObject_GC_UnTrack(self);
     if (type == ConnectionType) sealer_free(&((Connection *)self)->up), sealer_free(&((Connection *)self)->down);
     if (type == ChannelType)
-        for (Intake *intake = &((Channel *)self)->intake; intake->seated;) free(intake->seats[--intake->seated]);
+        for (Intake *intake = &((Channel *)self)->intake; intake->seated;)
+            intake_withdraw(intake, intake->seats[0]->player);
     for (int at = 0; at < REFERENCES; at++) Py_CLEAR(self->references[at]);
     PyObject_GC_Del(self);
     Py_DECREF(type);
@@ -563,7 +594,7 @@ static PyMemberDef data_path_members[] = {{0}};
 static PyMethodDef channel_methods[] = {
     METHOD(channel, connect, METH_VARARGS), METHOD(channel, seat, METH_VARARGS), METHOD(channel, withdraw, METH_VARARGS),
     METHOD(channel, commit, METH_O), METHOD(channel, frame_bytes, METH_O), METHOD(channel, stats, METH_NOARGS),
-    METHOD(channel, take_misses, METH_NOARGS), METHOD(channel, take_hashes, METH_NOARGS), {0}};
+    METHOD(channel, take_misses, METH_NOARGS), METHOD(channel, take_hashes, METH_VARARGS), {0}};
 static PyMemberDef channel_members[] = {
     MEMBER(Channel, clock, T_DOUBLE, 0), MEMBER(Channel, playing, T_BOOL, 0),
     MEMBER(Channel, players, T_OBJECT_EX, READONLY), MEMBER(Channel, spectators, T_OBJECT_EX, READONLY), {0}};

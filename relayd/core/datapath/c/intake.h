@@ -8,6 +8,9 @@ typedef struct {
     uint32_t player;
     uint64_t misses;
     uint64_t hashed_below;         /* its next state hash must be of this tick or a later one */
+    uint64_t overdue_below;        /* hashes of earlier ticks have waited through a call of take_hashes */
+    Hash *hashes;                  /* those that wait, oldest first */
+    size_t hash_count, hash_space;
     bool absent[MEMORY_TICKS];     /* by tick, of those that are committed */
     uint8_t slots[];               /* by tick, of those in the window: a SlotState, then the input */
 } Seat;
@@ -51,6 +54,7 @@ static void intake_withdraw(Intake *intake, uint32_t player) {
     if (!seat) return;
     size_t at = place_of(intake, player);
     memmove(intake->seats + at, intake->seats + at + 1, (--intake->seated - at) * sizeof seat);
+    free(seat->hashes);
     free(seat);
 }
 
@@ -65,6 +69,35 @@ static void intake_offer(Intake *intake, Seat *seat, uint64_t tick, const uint8_
         if (*slot == EMPTY) *slot = HELD, memcpy(slot + 1, input, intake->input_bytes);
         else if (*slot == HELD && memcmp(slot + 1, input, intake->input_bytes)) *slot = CONTESTED, intake->dupe++;
     }
+}
+
+/* Returns false if memory has run out. */
+static bool seat_keep_hash(Seat *seat, const Hash *hash) {
+    if (seat->hash_count == seat->hash_space) {
+        Hash *more = realloc(seat->hashes, (2 * seat->hash_space + 16) * sizeof *hash);
+        if (!more) return false;
+        seat->hashes = more, seat->hash_space = 2 * seat->hash_space + 16;
+    }
+    seat->hashes[seat->hash_count++] = *hash;
+    seat->hashed_below = GET(hash->tick) + 1;
+    return true;
+}
+
+static void seat_drop_hashes(Seat *seat, size_t count) {
+    if (count) memmove(seat->hashes, seat->hashes + count, (seat->hash_count -= count) * sizeof(Hash));
+}
+
+/* How many of the oldest hashes every seat has, and has the same. */
+static size_t intake_agreed_hashes(const Intake *intake) {
+    size_t agreed = intake->seated ? intake->seats[0]->hash_count : 0;
+    for (size_t at = 1; at < intake->seated; at++) {
+        const Seat *first = intake->seats[0], *seat = intake->seats[at];
+        size_t same = 0;
+        while (same < agreed && same < seat->hash_count && !memcmp(first->hashes + same, seat->hashes + same, sizeof(Hash)))
+            same++;
+        agreed = same;
+    }
+    return agreed;
 }
 
 /* Writes the current tick's inputs so far, in player order. Returns how many there are. */

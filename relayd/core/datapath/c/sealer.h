@@ -61,7 +61,7 @@ static bool sealer_seal(Sealer *sealer, uint8_t *data, size_t size) {
 }
 
 /* Opens `size` bytes in place. Returns whether the tag after them is right. */
-static bool sealer_open(Sealer *sealer, uint8_t *data, size_t size) {
+static inline bool sealer_open(Sealer *sealer, uint8_t *data, size_t size) {
     uint8_t tag[TAG_BYTES];
     int written;
     if (!sealer->cipher) return sign(sealer, data, size, tag), !CRYPTO_memcmp(tag, data + size, TAG_BYTES);
