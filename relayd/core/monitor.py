@@ -19,10 +19,10 @@ class Monitor:
     def drop(self, reason: str) -> None:
         self.counts["drops", reason] += 1
 
-    def log(self, level: Level, event: str, **fields: object) -> None:
-        """Must not block. A peer can cause most events, so a shell limits their rate."""
+    def note(self, level: Level, event: str, **fields: object) -> None:
+        """Writes a log line, and must not block. A peer can cause most events, so a shell limits their rate."""
 
     def fault(self, error: Exception, **fields: object) -> None:
         """A bug was contained."""
         self.count("faults")
-        self.log("error", "fault", exc_info=error, **fields)
+        self.note("error", "fault", exc_info=error, **fields)

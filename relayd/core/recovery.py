@@ -20,7 +20,7 @@ def recover(rooms: Rooms, context: Context, now: float) -> None:
         except Unreadable as error:
             # Its files stay as they are, and it gets no result, so that a later start can recover it.
             context.monitor.count("recoveries", "unreadable")
-            context.monitor.log(
+            context.monitor.note(
                 "error", "journal_unreadable", match=match_id, file=error.file, cause=error.cause
             )
         except Exception as error:
@@ -72,4 +72,4 @@ def _end_lost(lost: SavedMatch, context: Context) -> None:
         lost.state.apply(Ended(EndReason.HISTORY_LOST, 0, 0, 0))
     context.store.give_up(lost)
     context.monitor.count("recoveries", "history_lost")
-    context.monitor.log("error", "history_lost", match=lost.match_id, code=ErrorCode.HISTORY_LOST)
+    context.monitor.note("error", "history_lost", match=lost.match_id, code=ErrorCode.HISTORY_LOST)

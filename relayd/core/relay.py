@@ -30,8 +30,8 @@ from relayd_protocol.options import Options
 DATA_PATH_NAMES = tuple(DATA_PATHS)
 """What `Policy.data_path` may be in this installation, the faster first."""
 T = TypeVar("T")
-_CHORE_GAP_S = 0.001
-_HANDSHAKES_PER_CHORE = 2
+_REQUESTS_GAP_S = 0.001
+_HANDSHAKES_AT_ONCE = 2
 _STARVED_S = 0.01
 """On an overloaded relay a tick is always due, and players must still be able to resume."""
 
@@ -62,7 +62,7 @@ class Relay:
         self._placement = Placement(context, self._rooms, registration, self._clock)
         self._joins = Joins(context, self._rooms, self._gate, registration, self._placement, self._clock)
         self._list_requests = ListRequests(context, self._gate)
-        self._now = self._upkept_at = self._chores_at = self._tidy_at = now
+        self._now = self._upkept_at = self._requests_at = self._tidy_at = now
         recover(self._rooms, context, now)
 
     # Datagrams and time
@@ -97,16 +97,16 @@ class Relay:
         try:
             if self._tidy_at <= now:
                 self._tidy(now)
-            elif self._chores_at <= now:
-                self._do_chores(now)
+            elif self._requests_at <= now:
+                self._serve_requests(now)
         except Exception as error:
             self._context.monitor.fault(error)
         return []
 
     def _upkeep_at(self) -> float:
         wanted_at = min(self._rooms.repairs.deadline, self._exchanges.deadline)
-        chores_at = self._chores_at if self._gate.queue else max(self._chores_at, wanted_at)
-        return min(chores_at, self._tidy_at)
+        requests_at = self._requests_at if self._gate.queue else max(self._requests_at, wanted_at)
+        return min(requests_at, self._tidy_at)
 
     def _clock(self) -> float:
         """The time of the call that is running, for a task that has waited."""
@@ -121,22 +121,22 @@ class Relay:
         self._context.store.tidy(now, self._context.wall_clock())
         self._list_requests.expire(now)
 
-    def _do_chores(self, now: float) -> None:
+    def _serve_requests(self, now: float) -> None:
         """Handshakes and repairs, in doses too small to make a tick late."""
-        self._chores_at = now + _CHORE_GAP_S
-        for _ in range(min(_HANDSHAKES_PER_CHORE, len(self._gate.queue))):
+        self._requests_at = now + _REQUESTS_GAP_S
+        for _ in range(min(_HANDSHAKES_AT_ONCE, len(self._gate.queue))):
             request = self._gate.authenticate_next()
             if isinstance(request, Applicant):
                 self._exchanges.start(self._joins.answer(request), now)
             elif request:
                 self._exchanges.start(self._list_requests.answer(request, now), now)
-        self._exchanges.work(now, _HANDSHAKES_PER_CHORE)
+        self._exchanges.work(now, _HANDSHAKES_AT_ONCE)
         self._rooms.repairs.work(now)
 
     # What an operator asks
 
     def statistics(self) -> Statistics:
-        return statistics_of(self._rooms, self._context.store, self._registration.trouble(self._now))
+        return statistics_of(self._rooms, self._context.store, self._registration.problem(self._now))
 
     def rooms(self) -> Iterator[RoomView]:
         """The live rooms, oldest first. Each is copied when it is asked for, so ticks can run in between."""

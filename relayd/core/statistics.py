@@ -28,7 +28,7 @@ class Statistics:
     draining: bool
     overloaded: bool
     """Whether most ticks are late, so that the relay opens no rooms."""
-    directory_trouble: str
+    directory_problem: str
     """Why the directory is of no use now, if there is a reason."""
 
     @property

@@ -36,7 +36,7 @@ class Drain:
             try:
                 self._disk.save(_FILE, b"")
             except OSError as error:
-                self._monitor.log("error", "save_failed", file=_FILE, cause=error.strerror)
+                self._monitor.note("error", "save_failed", file=_FILE, cause=error.strerror)
 
     def cancel(self) -> None:
         """Raises RelayError or OSError, and then the drain goes on."""
@@ -54,4 +54,4 @@ class Drain:
     def _change(self, event: str, ends_at: float | None) -> None:
         self._ends_at = ends_at
         self._relay.drain(ends_at is not None)
-        self._monitor.log("info", event, rooms=self._relay.statistics().live_rooms)
+        self._monitor.note("info", event, rooms=self._relay.statistics().live_rooms)

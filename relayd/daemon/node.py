@@ -112,7 +112,7 @@ class Node:
 
     def warnings(self) -> dict[str, str]:
         """Trouble that every node shares. It does not fail readiness, since no other node is better off."""
-        return {"directory": trouble} if (trouble := self.relay.statistics().directory_trouble) else {}
+        return {"directory": problem} if (problem := self.relay.statistics().directory_problem) else {}
 
     def _disk_is_full(self) -> bool:
         try:

@@ -30,7 +30,7 @@ class RecordingMonitor(Monitor):
         self.lines: list[dict[str, object]] = []
         self.raise_faults = True
 
-    def log(self, level: Level, event: str, **fields: object) -> None:
+    def note(self, level: Level, event: str, **fields: object) -> None:
         self.lines.append({"level": level, "event": event} | fields)
 
     def fault(self, error: Exception, **fields: Any) -> None:

@@ -107,6 +107,7 @@ def test_a_call_on_a_closed_client_names_the_state(mono, net, close):
     client.dispose()
 
 
+@pytest.mark.slow
 def test_no_datagram_before_authentication_makes_it_throw(either):
     random, outcomes = Random(1), Counter()
     samples = [bytes.fromhex(case["hex"]) for case in cases("datagrams")]

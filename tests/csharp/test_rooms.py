@@ -282,7 +282,7 @@ def test_an_absence_of_15_s_loses_no_frame(mono, net, cut):
 
 
 def test_resuming_gives_up_when_the_seat_must_be_gone(mono, net):
-    ours, _ = duel(mono, net, {"grace_s": 2, "empty_timeout_s": 1}, poll_hz=20)
+    ours, _ = duel(mono, net, {"grace_s": 1, "max_pause_s": 1, "empty_timeout_s": 1}, poll_hz=20)
     net.relay.kill()
     net.run(15)
     assert ours.state == "resuming"

@@ -26,6 +26,7 @@ def even_share(times):
     return mean(later - earlier <= 1.5 * TICK_S + 1e-9 for earlier, later in pairwise(times))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("link", "most_added_ticks"), [(ROUGH, 2), (Link(rtt_ms=100), 1)])
 def test_pacing_evens_frames_out_for_little_delay(mono, link, most_added_ticks):
     plain, paced = play(mono, link, paced=False), play(mono, link, paced=True)

@@ -6,6 +6,7 @@ import socket
 import pytest
 
 from relayd import Client, Journal
+from relayd.testing.host import chosen_data_path
 from tests.support import play_until, run_cli
 
 
@@ -70,6 +71,7 @@ def test_bench_plays_every_player_and_reports_each_figure():
     assert done.returncode == 0, done.stderr
     figures = json.loads(done.stdout)
     assert (figures.pop("players"), figures.pop("digests_agree")) == (30, True)
+    assert figures.pop("data_path") == chosen_data_path()
     assert {"cpu_us_per_player_tick", "tick_lateness_p99_ms", "rss_mb"} <= set(figures)
     assert all(value > 0 for value in figures.values())
     assert 50 < figures["down_bytes_per_player_tick"] < 190

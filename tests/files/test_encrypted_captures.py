@@ -140,7 +140,7 @@ def test_a_welcome_may_come_late_and_an_altered_datagram_is_left_out(played, wri
     packets, altered = [], 0
     for *head, data in played[0]:
         if data[3] >= DatagramKind.UP and len(packets) % 7 == 0:
-            packets += [(*head, flipped(data, 30)), (*head, data[:2] + b"\1" + data[3:])]
+            packets += [(*head, flipped(data, 20)), (*head, data[:2] + b"\1" + data[3:])]
             altered += 2
         packets.append((*head, data))
     first = next(at for at, (*_, data) in enumerate(packets) if data[3] == DatagramKind.WELCOME)

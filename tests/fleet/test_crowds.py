@@ -31,6 +31,7 @@ def test_a_crowd_is_seated_in_full_rooms_in_few_round_trips(size, directory_rtt_
         assert fleet.directory.exchanges < 150
 
 
+@pytest.mark.slow
 def test_a_real_fleet_seats_a_crowd_in_full_rooms():
     need("redis-server")
     _, rooms, refusals = crowd.fleet(120, 4)

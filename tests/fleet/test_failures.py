@@ -26,7 +26,7 @@ def test_without_the_directory_matches_and_resumes_go_on_and_the_rest_is_refused
     fleet.directory.away, before = True, len(stays.frames)
     fleet.run(10)
     assert len(stays.frames) - before >= 299
-    assert "no answer" in a.core.statistics().directory_trouble
+    assert "no answer" in a.core.statistics().directory_problem
 
     crashes.close()
     began = fleet.now
@@ -41,7 +41,7 @@ def test_without_the_directory_matches_and_resumes_go_on_and_the_rest_is_refused
 
     fleet.directory.away = False
     fleet.run(8)
-    assert (listed(fleet, b), a.core.statistics().directory_trouble) == (["duel"], "")
+    assert (listed(fleet, b), a.core.statistics().directory_problem) == (["duel"], "")
 
 
 def test_without_the_directory_a_ticket_is_refused_and_stays_good(secured):

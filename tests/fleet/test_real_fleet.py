@@ -154,6 +154,7 @@ def test_ctl_shows_the_nodes_and_their_load(three):
     assert nodes[address]["capacity"] > nodes[address]["load"] >= 5 * 30
 
 
+@pytest.mark.slow
 def test_matches_outlive_a_server_that_hangs_and_then_restarts_empty(start_fleet, secret_file, players):
     fleet = start_fleet(3, "--secret-file", secret_file)
     rooms = {f"room {number}" for number in range(3)}
@@ -181,6 +182,7 @@ def test_matches_outlive_a_server_that_hangs_and_then_restarts_empty(start_fleet
     assert [client.stats().resumes for client in clients] == [0] * 6
 
 
+@pytest.mark.slow
 def test_one_node_drains_one_is_killed_and_the_third_carries_on(start_fleet, secret_file, players):
     fleet = start_fleet(3, "--secret-file", secret_file)
     drained, killed, third = fleet.nodes

@@ -75,6 +75,7 @@ def paused_match(net):
     return first, crashed.resume_token
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("queue_ms", "loss"), [(20, 0), (200, 0.05), (10_000, 0), (10_000, 0.05)])
 def test_a_slow_link_is_kept_busy_and_sent_little_twice_however_deep_its_queue(net, queue_ms, loss):
     first, token = paused_match(net)

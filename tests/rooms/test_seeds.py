@@ -4,7 +4,7 @@ import pytest
 
 from relayd.core.datapath.python import Connection
 from relayd.core.hosting.download import Download
-from relayd.core.hosting.rooms import Rooms
+from relayd.core.hosting.hosted import HostedRoom
 from relayd.core.room.mailbox import Mailbox
 from relayd.core.room.seats import Seats
 from relayd.core.storage.backlog import BackloggedFile
@@ -38,6 +38,7 @@ def serve_the_highest_id(mailbox, until):
     return max(mailbox.queues, default=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "name", "bug"),
     [
@@ -45,7 +46,7 @@ def serve_the_highest_id(mailbox, until):
         (Mailbox, "post", post_repeats_too),
         (Mailbox, "_next_player", serve_the_highest_id),
         (Download, "_apply", believe_any_gap),
-        (Rooms, "_remove", lambda *_: None),
+        (HostedRoom, "finished", False),
         (Connection, "close", lambda *_: None),
     ],
 )

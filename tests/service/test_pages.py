@@ -58,7 +58,7 @@ def test_all_that_is_counted_is_exported_and_all_that_is_logged_is_listed():
         path.read_text() for part in ("core", "daemon") for path in ROOT.glob(f"relayd/{part}/**/*.py")
     )
     counted = set(re.findall(r'(?:monitor|logger)\.count(?:\(|s\[)"(\w+)"', source))
-    events = set(re.findall(r'\.(?:log|note)\(\s*(?:"(?:info|warning|error)",\s*)?"(\w+)"', source))
+    events = set(re.findall(r'\.note\(\s*(?:"(?:info|warning|error)",\s*)?"(\w+)"', source))
 
     assert {"inputs", "reloads"} <= counted <= set(COUNTERS)
     assert "joined" in events

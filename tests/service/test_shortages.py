@@ -11,7 +11,7 @@ LOG_A_LOT = """
 from relayd.daemon.monitoring.logger import Logger
 logger = Logger("text", "info")
 for number in range(5000):
-    logger.log("info", f"event{number}")
+    logger.note("info", f"event{number}")
 print(logger.counts["log_lines_dropped", "backlog"])
 """
 

@@ -303,12 +303,15 @@ def test_a_hung_tick_loop_starves_the_watchdog(manager, tmp_path):
         relay = SimpleNamespace(admin=admin, admin_token=(tmp_path / "state/admin-token").read_text().strip())
         wait_for(lambda: manager.heard().count("WATCHDOG=1") >= 2)
 
+        request(relay, "PUT", "/v1/rooms/keeps-a-drain-from-ending")
         process.send_signal(signal.SIGUSR1)
         assert process.stdout.readline() == b"hung\n"
         fed = manager.heard().count("WATCHDOG=1")
-        for rooms in (1, 2, 3):
-            request(relay, "PUT", f"/v1/rooms/{rooms}")
-            wait_for(lambda rooms=rooms: f"STATUS=rooms: {rooms}, connections: 0" in manager.heard())
+        # The other tasks still run: they answer, and report each change of status.
+        for method in ("POST", "DELETE"):
+            heard = len(manager.heard())
+            request(relay, method, "/v1/drain")
+            wait_for(lambda heard=heard: len(manager.heard()) > heard)
 
         assert manager.heard().count("WATCHDOG=1") == fed
 

@@ -166,7 +166,7 @@ class Gate:
     def _note_refusal(self, join: Join, error: RelayError, path: Path, **fields: object) -> None:
         monitor = self._context.monitor
         monitor.count("resumes" if join.method in _RESUMES else "joins", error.code)
-        monitor.log("warning", "refused", code=error.code, cause=error.message, peer=path.host, **fields)
+        monitor.note("warning", "refused", code=error.code, cause=error.message, peer=path.host, **fields)
 
     def refuse_unsigned(self, client_nonce: bytes, code: ErrorCode, message: str, path: Path) -> None:
         refusal = handshake.encode_refusal(client_nonce, RelayError(code, message))

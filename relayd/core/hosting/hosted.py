@@ -70,7 +70,7 @@ class HostedRoom:
 
     def note(self, event: str, **fields: object) -> None:
         """Writes a log line about this room."""
-        self._context.monitor.log("info", event, room=self.id, match=self.match_id, **fields)
+        self._context.monitor.note("info", event, room=self.id, match=self.match_id, **fields)
 
     @property
     def player_ticks(self) -> int:
@@ -152,10 +152,8 @@ class HostedRoom:
         return due
 
     def _is_steady(self) -> bool:
-        watched = self.membership.spectators or self.options.spectator_delay_s
         return (
             self.may_send
-            and not watched
             and self.options.tick_rate * BEAT_S > 1
             and self._broadcast.resend_at is None
             and len(self.room.log.recent) > REDUNDANCY
@@ -177,6 +175,8 @@ class HostedRoom:
         else:
             channel.players.head = self.state.records
             channel.players.send_newest(room.log.recent[-REDUNDANCY - 1 :], b"")
+            if self.membership.spectators or self.options.spectator_delay_s:
+                self._broadcast.send_to_spectators(now, heartbeat=False)
         return room.schedule.due(self.state.tick)
 
     def _update_statistics(self) -> None:

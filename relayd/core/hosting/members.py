@@ -7,7 +7,7 @@ from typing import Any, Self
 from relayd_protocol.codes import ErrorCode, Role
 from relayd_protocol.errors import RelayError
 
-FAREWELLS = {
+CLOSING_REASONS = {
     ErrorCode.REPLACED: "another connection has taken over this seat",
     ErrorCode.KICKED: "this player was kicked from the room",
     ErrorCode.RECONNECT_FAILED: "the seat was given up, or was not retaken within grace_s",
@@ -20,8 +20,8 @@ _REMEMBER_S = 120.0
 _REMEMBER_MEMBERS = 20_000
 
 
-def farewell(code: ErrorCode) -> RelayError:
-    return RelayError(code, FAREWELLS[code])
+def closing_error(code: ErrorCode) -> RelayError:
+    return RelayError(code, CLOSING_REASONS[code])
 
 
 @dataclass(slots=True, eq=False)

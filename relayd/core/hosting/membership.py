@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from relayd.core.datapath.interface import Channel, Connection
 from relayd.core.hosting import costs
-from relayd.core.hosting.members import FAREWELLS, Member, MemberIndex
+from relayd.core.hosting.members import CLOSING_REASONS, Member, MemberIndex
 from relayd.core.hosting.peer import Peer
 from relayd.core.path import Path
 from relayd.core.room.budget import Budget
@@ -104,7 +104,7 @@ class Membership:
     def disconnect(self, peer: Peer, code: ErrorCode | None = None) -> None:
         """Closes a connection and, given a code, tells the client. The member may still resume."""
         if code:
-            peer.send_close(code.number, FAREWELLS[code])
+            peer.send_close(code.number, CLOSING_REASONS[code])
         peer.connection.close()
         self.members[peer.member] = None
         del (self.spectators if peer.watching else self.players)[peer.connection]

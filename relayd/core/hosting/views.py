@@ -9,7 +9,7 @@ from relayd.core.statistics import ConnectionView, RoomView, SeatView, Statistic
 from relayd.core.storage.store import Store
 
 
-def statistics_of(rooms: Rooms, store: Store, directory_trouble: str) -> Statistics:
+def statistics_of(rooms: Rooms, store: Store, directory_problem: str) -> Statistics:
     every = rooms.by_match.values()
     return Statistics(
         rooms=Counter(hosted.state.phase for hosted in every),
@@ -22,7 +22,7 @@ def statistics_of(rooms: Rooms, store: Store, directory_trouble: str) -> Statist
         unsaved_results=store.unsaved_results,
         draining=rooms.draining,
         overloaded=rooms.overload.holds,
-        directory_trouble=directory_trouble,
+        directory_problem=directory_problem,
     )
 
 

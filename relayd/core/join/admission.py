@@ -8,7 +8,7 @@ from typing import Any
 
 from relayd.core.handshake.applicant import Applicant
 from relayd.core.hosting.hosted import HostedRoom
-from relayd.core.hosting.members import Member, farewell
+from relayd.core.hosting.members import Member, closing_error
 from relayd.core.hosting.rooms import Rooms
 from relayd.core.storage.keys import Signed
 from relayd.core.storage.spent import SpentTickets
@@ -31,9 +31,9 @@ def check_resume(applicant: Applicant, member: Member, rooms: Rooms) -> HostedRo
     """Returns the member's room."""
     join = applicant.join
     if member.retired:
-        raise farewell(member.retired)
+        raise closing_error(member.retired)
     if join.method is not Method.RESUME and join.instance != member.holder:
-        raise farewell(ErrorCode.REPLACED)
+        raise closing_error(ErrorCode.REPLACED)
     hosted = rooms.by_match[member.match_id]
     hosted.membership.pay_for_resume(member)  # before the journal is read
     if not hosted.room.log.continues(join.records, join.digest, join.checksum):
@@ -159,7 +159,7 @@ def _unmet_options(applicant: Applicant, hosted: HostedRoom, ceilings: Mapping[s
 
 def _check_watching(applicant: Applicant, hosted: HostedRoom) -> Member | None:
     if applicant.player in hosted.state.kicked:
-        raise farewell(ErrorCode.KICKED)
+        raise closing_error(ErrorCode.KICKED)
     watching, most = hosted.membership.watching(), hosted.options.max_spectators
     if len(watching) < most:
         return None

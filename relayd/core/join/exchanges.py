@@ -83,7 +83,7 @@ class Exchanges:
                 searches = (each.question for each in asked if isinstance(each.question, Search))
                 self._registration.take_failure(reply, [each.ticket for each in searches if each.ticket])
         finally:
-            if self._registration.trouble(now):
+            if self._registration.problem(now):
                 self._answered.extend((each.task, _unavailable()) for each in self._waiting)
                 self._waiting.clear()
             self._plan(now)
@@ -111,7 +111,7 @@ class Exchanges:
         except Exception as error:
             self._monitor.fault(error)
             return
-        if self._registration.trouble(now):
+        if self._registration.problem(now):
             self._resume(task, _unavailable(), now)
         else:
             self._waiting.append(_Waiting(task, question, now))

@@ -41,7 +41,7 @@ class Registration:
         self._unused_tickets: list[bytes] = []
         self._superseded: dict[str, None] = {}
 
-    def trouble(self, now: float) -> str:
+    def problem(self, now: float) -> str:
         """Why the directory is of no use now, if there is a reason."""
         refilling = now < self._refilled_at
         return self._failure or ("the directory has lost rooms, and is being refilled" if refilling else "")
@@ -121,7 +121,7 @@ class Registration:
         self._unused_tickets += update.refunded + tickets
         monitor.count("directory_calls", "failed")
         if not self._failure:
-            monitor.log("error", "directory_down", cause=str(error))
+            monitor.note("error", "directory_down", cause=str(error))
         self._failure = f"the directory failed: {error}"
 
     def take_receipt(self, receipt: Receipt, now: float) -> None:
@@ -129,10 +129,10 @@ class Registration:
         monitor.count("directory_calls", "ok")
         if self._failure:
             self._failure = ""
-            monitor.log("info", "directory_up")
+            monitor.note("info", "directory_up")
         if receipt.evicts:
             cause = f"maxmemory-policy is {receipt.evicts}, so the server may drop keys: set it to noeviction"
-            monitor.log("warning", "directory_evicts", cause=cause)
+            monitor.note("warning", "directory_evicts", cause=cause)
         if receipt.on_file is not None:
             self._file_all_again(receipt.on_file, now)
         self._stamp = self._update.stamp
@@ -152,14 +152,14 @@ class Registration:
         self.has_backlog = bool(self._rooms.changed or self._unfiled_tickets)
         if self._stamp:
             self._refilled_at = now + REFILL_S
-            self._context.monitor.log("warning", "directory_refilling", rooms=self._live)
+            self._context.monitor.note("warning", "directory_refilling", rooms=self._live)
 
     def _lose_id(self, hosted: HostedRoom) -> None:
         """Another node has the id. A lobby is taken back; a match plays on, for those who are in it."""
         if hosted.id not in self._superseded:
             self._superseded[hosted.id] = None
             self._context.monitor.count("rooms_superseded")
-            self._context.monitor.log("warning", "room_superseded", room=hosted.id, match=hosted.match_id)
+            self._context.monitor.note("warning", "room_superseded", room=hosted.id, match=hosted.match_id)
         if hosted.state.phase is Phase.LOBBY:
             self._rooms.discard(hosted)
 

@@ -75,12 +75,12 @@ class MatchFiles:
 
     def _fall_behind(self, error: OSError) -> None:
         self._monitor.count("journal_failures")
-        self._monitor.log("error", "journal_unrecoverable", match=self.id, cause=error.strerror)
+        self._monitor.note("error", "journal_unrecoverable", match=self.id, cause=error.strerror)
         self._update_trust()
 
     def abandon_backlog(self) -> None:
         if self._file and self._file.backlog:
-            self._monitor.log("error", "journal_abandoned", match=self.id, size_bytes=self.backlog_bytes)
+            self._monitor.note("error", "journal_abandoned", match=self.id, size_bytes=self.backlog_bytes)
             self._file.abandon()
 
     def may_send(self, ended: bool) -> bool:
@@ -158,7 +158,7 @@ class MatchFiles:
 
     def _save_result(self) -> None:
         if self._result_sync and (error := self._result_sync.error):
-            self._monitor.log("error", "save_failed", file=self._name("results"), cause=error.strerror)
+            self._monitor.note("error", "save_failed", file=self._name("results"), cause=error.strerror)
             self._result_sync = None
             self.unsaved |= self._result
         if self._result and not self._result_sync and all(map(self._save, self._result)):
@@ -183,7 +183,7 @@ class MatchFiles:
         if self.backlog_bytes and self._file:
             self._file.retry()
             if not self._behind:
-                self._monitor.log("info", "journal_caught_up", match=self.id)
+                self._monitor.note("info", "journal_caught_up", match=self.id)
         if self._file:
             self._update_trust()
             self._save("live")
@@ -208,7 +208,7 @@ class MatchFiles:
         if self.result_unsaved and self._delivered:
             self._finish()  # or the next process would send the backend a second, false result
         elif self.result_unsaved:
-            self._monitor.log("error", "result_lost", match=self.id)
+            self._monitor.note("error", "result_lost", match=self.id)
         self._close_journal()
 
     def _close_journal(self) -> None:
@@ -225,7 +225,7 @@ class MatchFiles:
             except OSError as error:
                 if folder not in self._refused:
                     self._refused.add(folder)
-                    self._monitor.log("error", "save_failed", file=self._name(folder), cause=error.strerror)
+                    self._monitor.note("error", "save_failed", file=self._name(folder), cause=error.strerror)
                 return False
             del self.unsaved[folder]
             self._refused.discard(folder)

@@ -149,7 +149,7 @@ class Store:
             with suppress(OSError):
                 self._disk.remove(outbox)  # no backend would ever take it
         if saved.damage:
-            self._monitor.log("error", "journal_damaged", match=match_id, cause=saved.damage)
+            self._monitor.note("error", "journal_damaged", match=match_id, cause=saved.damage)
             with suppress(OSError):
                 self._disk.rename(f"journals/{match_id}.rlog", f"damaged/{match_id}.rlog")
         self.release(match_id)

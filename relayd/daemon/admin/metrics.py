@@ -114,7 +114,7 @@ def _gauge_values(node: Node) -> Iterator[tuple[str, Mapping[str, int]]]:
     yield "max_player_ticks", {"": node.policy.max_player_ticks}
     yield "unrecoverable_rooms", {"": statistics.unrecoverable_rooms}
     yield "result_backlog", {"": node.result_backlog}
-    yield "directory_up", {"": not statistics.directory_trouble}
+    yield "directory_up", {"": not statistics.directory_problem}
     yield "problems", dict.fromkeys(node.problems(), 1)
 
 

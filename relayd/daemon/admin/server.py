@@ -113,7 +113,7 @@ class AdminServer:
         try:
             await TCPServer(app, self._config, context, ConnectionState({}), watched)
         except Exception as error:
-            self._monitor.log("warning", "admin_connection_failed", exc_info=error)
+            self._monitor.note("warning", "admin_connection_failed", exc_info=error)
         finally:
             stream.socket.close()
             del self._opened_at[stream]

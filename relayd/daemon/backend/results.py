@@ -74,7 +74,7 @@ class _Lane:
                 await trio.sleep_until(self._pausing[0][0] if self._pausing else math.inf)
 
 
-class Courier:
+class ResultPoster:
     """New results have a lane of their own, so that those which keep failing delay none of them."""
 
     def __init__(self, url: str) -> None:
@@ -116,7 +116,7 @@ class Courier:
         pause_s, logger = self._pauses_s[match_id], self._node.logger
         if cause := await self._attempt(match_id):
             logger.count("result_posts", "failed")
-            logger.log("warning", "result_failed", match=match_id, cause=cause, retry_in_s=pause_s)
+            logger.note("warning", "result_failed", match=match_id, cause=cause, retry_in_s=pause_s)
             self._pauses_s[match_id] = min(2 * pause_s, LONGEST_PAUSE_S)
             self._retries.add(match_id, pause_s * random.uniform(0.75, 1))
         else:
@@ -146,5 +146,5 @@ class Courier:
             # Sockets, TLS, name look-ups and HTTP each have their own errors, and none may end the process.
             return f"{type(error).__name__}: {describe(error)}"
         node.logger.count("result_posts", "accepted")
-        node.logger.log("info", "result_delivered", match=match_id)
+        node.logger.note("info", "result_delivered", match=match_id)
         return None

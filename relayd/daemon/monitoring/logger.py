@@ -37,7 +37,7 @@ class Logger(Monitor):
         logging.basicConfig(handlers=[_LibraryLines(self)], force=True)
         logging.captureWarnings(True)
 
-    def log(self, level: Level, event: str, **fields: object) -> None:
+    def note(self, level: Level, event: str, **fields: object) -> None:
         if PRIORITIES[level] > self._max_priority:
             return
         kind = level, event, fields.get("code")
@@ -103,7 +103,7 @@ class _LibraryLines(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
-        self._logger.log("warning", "library", name=record.name, message=record.getMessage(), exc_info=error)
+        self._logger.note("warning", "library", name=record.name, message=record.getMessage(), exc_info=error)
 
 
 def _quoted(value: object) -> str:

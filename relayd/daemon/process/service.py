@@ -48,7 +48,7 @@ def serve(configuration: Configuration, on_ready: Callable[[dict[str, object]], 
         node.disk.close()
         if failure:
             raise failure
-        logger.log("info", "stopped")
+        logger.note("info", "stopped")
     finally:
         logger.close()
 
@@ -93,13 +93,13 @@ class _Service:
 
     def _stop(self) -> None:
         self._notifier.send("STOPPING=1", "STATUS=saving the rooms")
-        self._logger.log("info", "stopping", rooms=self._node.relay.statistics().live_rooms)
+        self._logger.note("info", "stopping", rooms=self._node.relay.statistics().live_rooms)
         self._running.cancel()
 
     def _announce(self, on_ready: Callable[[dict[str, object]], None]) -> None:
         node = self._node
         places: dict[str, object] = {"listen": node.sockets.addresses, "admin": self._admin}
-        self._logger.log(
+        self._logger.note(
             "info",
             "started",
             version=version("relayd"),
@@ -137,13 +137,13 @@ class _Service:
             node.use_secrets(secrets)
         except (ConfigError, SecretFileError, OSError) as error:
             self._logger.count("reloads", "failed")
-            self._logger.log("error", "reload_failed", cause=str(error))
+            self._logger.note("error", "reload_failed", cause=str(error))
             return
         self._logger.count("reloads", "ok")
-        self._logger.log("info", "reloaded", secrets=len(secrets.tickets))
+        self._logger.note("info", "reloaded", secrets=len(secrets.tickets))
         changed = [key for key in SETTINGS if getattr(new.settings, key) != getattr(old.settings, key)]
         if waiting := [key for key in changed if SETTINGS[key].kind is not FILE]:
-            self._logger.log("warning", "restart_needed", settings=waiting)
+            self._logger.note("warning", "restart_needed", settings=waiting)
 
     async def _check_health(self) -> None:
         """Reports each change to the log and to systemd."""
@@ -153,9 +153,9 @@ class _Service:
             self._logger.run_timers()
             problems = node.problems()
             for name in problems.keys() - known.keys():
-                self._logger.log("warning", "problem", problem=name, cause=problems[name])
+                self._logger.note("warning", "problem", problem=name, cause=problems[name])
             for name in known.keys() - problems.keys():
-                self._logger.log("info", "problem_over", problem=name)
+                self._logger.note("info", "problem_over", problem=name)
             known = problems
             if (status := self._status(problems)) != said:
                 self._notifier.send(said := status)
@@ -185,11 +185,11 @@ class _Service:
                 done = await trio.run_process(command, capture_stdout=True, capture_stderr=True)
                 files, size_bytes = map(int, done.stdout.split())
             except (OSError, CalledProcessError, ValueError) as error:
-                self._logger.log("warning", "prune_failed", cause=str(error))
+                self._logger.note("warning", "prune_failed", cause=str(error))
             else:
                 if files:
                     self._logger.count("pruned_files", amount=files)
-                    self._logger.log("info", "pruned", files=files, size_bytes=size_bytes)
+                    self._logger.note("info", "pruned", files=files, size_bytes=size_bytes)
             await trio.sleep(_PRUNE_EVERY_S)
 
     def _status(self, problems: dict[str, str]) -> str:

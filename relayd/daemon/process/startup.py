@@ -24,10 +24,10 @@ _TEMPORARY = (errno.EADDRNOTAVAIL, errno.ENOSPC, errno.EDQUOT, errno.ENFILE, err
 def results_task(configuration: Configuration) -> NodeTask | None:
     if not (url := configuration.settings.results_url):
         return None
-    from relayd.daemon.backend.results import Courier  # httpx is worth its memory only here
+    from relayd.daemon.backend.results import ResultPoster  # httpx is worth its memory only here
 
     try:
-        return Courier(url).run
+        return ResultPoster(url).run
     except OSError as error:
         raise configuration.error("results_url", f"SSL_CERT_FILE cannot be used: {error.strerror}") from None
 
@@ -37,7 +37,7 @@ def open_node(configuration: Configuration, logger: Logger, notifier: Notifier) 
     settings, secrets = configuration.settings, configuration.read_secrets()
     errors_of = partial(_errors_of, configuration, notifier.supervised)
     if backups := configuration.environment.backups:
-        logger.log("warning", "backups_ignored", credentials=backups)
+        logger.note("warning", "backups_ignored", credentials=backups)
     if not (udp := passed_sockets()):
         _report_no_socket(configuration, logger, notifier.supervised)
         configuration.check_exposure(settings.listen)
@@ -66,7 +66,7 @@ def _report_no_socket(configuration: Configuration, logger: Logger, supervised: 
             "See its status, and start the service again. To run without it, set listen"
         )
     if expected or (supervised and by_default):
-        logger.log("warning", "no_socket_from_systemd", listen=configuration.settings.listen)
+        logger.note("warning", "no_socket_from_systemd", listen=configuration.settings.listen)
 
 
 @contextmanager
