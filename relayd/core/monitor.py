@@ -20,7 +20,7 @@ class Monitor:
         self.counts["drops", reason] += 1
 
     def note(self, level: Level, event: str, **fields: object) -> None:
-        """Writes a log line, and must not block. A peer can cause most events, so a shell limits their rate."""
+        """Writes a log line, without blocking. A peer can cause most, so a shell limits their rate."""
 
     def fault(self, error: Exception, **fields: object) -> None:
         """A bug was contained."""

@@ -197,9 +197,8 @@ def test_a_crowd_of_joins_waits_and_the_ticks_do_not(net):
     assert max(lateness) < 0.003
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_the_short_way_of_a_plain_tick_sends_the_same_bytes(monkeypatch, seed):
-    def play():
+def test_the_short_way_of_a_plain_tick_sends_the_same_bytes(monkeypatch):
+    def play(seed):
         world, sent = World(seed, crashes=True), []
         world.net.taps.append(lambda *datagram: sent.append(datagram))
         run_trial(world)
@@ -209,9 +208,9 @@ def test_the_short_way_of_a_plain_tick_sends_the_same_bytes(monkeypatch, seed):
     monkeypatch.setattr(
         HostedRoom, "run_plain_tick", lambda *given: taken.append(1) or run_plain_tick(*given)
     )
-    with_it = play()
+    with_it = [play(seed) for seed in range(6)]
     monkeypatch.setattr(Room, "plain_ticks", lambda _: 0)
-    assert play() == with_it
+    assert [play(seed) for seed in range(6)] == with_it
     assert taken
 
 
