@@ -1,5 +1,6 @@
 """The core's whole boundary: datagrams and time, the operator's verbs, and frozen statistics."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
@@ -32,7 +33,7 @@ DATA_PATH_NAMES = tuple(DATA_PATHS)
 T = TypeVar("T")
 _REQUESTS_GAP_S = 0.001
 _HANDSHAKES_AT_ONCE = 2
-_STARVED_S = 0.01
+_STARVED_S = 0.05
 """On an overloaded relay a tick is always due, and players must still be able to resume."""
 
 
@@ -62,7 +63,9 @@ class Relay:
         self._placement = Placement(context, self._rooms, registration, self._clock)
         self._joins = Joins(context, self._rooms, self._gate, registration, self._placement, self._clock)
         self._list_requests = ListRequests(context, self._gate)
-        self._now = self._upkept_at = self._requests_at = self._tidy_at = now
+        self._ticking_since = math.inf
+        """When the first room ran after the last upkeep. Slow upkeep must not use up the ticks' time."""
+        self._now = self._requests_at = self._tidy_at = now
         recover(self._rooms, context, now)
 
     # Datagrams and time
@@ -90,10 +93,11 @@ class Relay:
     def handle_timer(self, now: float) -> list[float]:
         """Does one piece of the work that is due, ticks first. Returns when each tick that it ran was due."""
         self._now = now
-        starved = now - self._upkept_at > _STARVED_S and self._upkeep_at() <= now
-        if self._rooms.timers.deadline <= now and not starved:
-            return self._rooms.run_due(now)
-        self._upkept_at = now
+        if self._rooms.timers.deadline <= now:
+            self._ticking_since = min(self._ticking_since, now)
+            if now - self._ticking_since <= _STARVED_S or self._upkeep_at() > now:
+                return self._rooms.run_due(now)
+        self._ticking_since = math.inf
         try:
             if self._tidy_at <= now:
                 self._tidy(now)

@@ -181,20 +181,23 @@ def test_a_relay_whose_ticks_stay_late_opens_no_rooms_until_they_are_on_time(net
 
 
 def test_a_crowd_of_joins_waits_and_the_ticks_do_not(net):
-    """Here each join takes the relay a millisecond."""
-    seat_players(net, 2)
-    net.run(1)
+    """Here each join takes the relay 6 ms, and each tick 1."""
     core, net.relay.policy.max_player_ticks = net.relay.core, 100_000
-    callers = [Caller(net, room="", player=100 + number) for number in range(150)]
+    for room in range(20):
+        seat_players(net, 2, room=str(room))
+    net.run(1)
+    callers = [
+        Caller(net, room="", player=100 + number, options={"min_players": 64}) for number in range(100)
+    ]
     crowd = [(caller.sealed_join(), Path("udp", *caller.endpoint.address)) for caller in callers]
     now, lateness, counts = net.now, [], net.relay.monitor.counts
     core.receive(crowd, now)
-    while (seated := counts["joins", "ok"]) < 152:
+    while (seated := counts["joins", "ok"]) < 140:
         now = max(now, core.deadline)
-        lateness += [now - due for due in core.handle_timer(now)]
-        now += 0.001 * (counts["joins", "ok"] - seated)
-    assert len(lateness) >= 4
-    assert max(lateness) < 0.003
+        lateness += (late := [now - due for due in core.handle_timer(now)])
+        now += 0.006 * (counts["joins", "ok"] - seated) + 0.001 * len(late)
+    assert len(lateness) > 300
+    assert max(lateness) < 0.04
 
 
 def test_the_short_way_of_a_plain_tick_sends_the_same_bytes(monkeypatch):

@@ -95,7 +95,7 @@ class Rooms:
                 self._remove(hosted)
 
     def open(self, room_id: str, options: Options, signed: Signed, now: float) -> HostedRoom:
-        """Opens a room under an id that is free."""
+        """Opens a room under an id that is free. It outlives a restart once its members have been saved."""
         context = self._context
         if self.draining:
             raise RelayError(ErrorCode.DRAINING, "the relay is draining, and opens no new rooms")
@@ -112,7 +112,6 @@ class Rooms:
         log.emit(Opened(match_id, int(context.wall_clock() * 1000), room_id, options))
         log.append()
         hosted = self.host(log, Stats(), signed, now)
-        hosted.save_members()
         hosted.note("opened", game=options.game)
         return hosted
 

@@ -98,4 +98,4 @@ class Placement:
 
     def _open_if_ours(self, place: Place, options: Options) -> None:
         if place.node == self._registration.address and not self._rooms.get(place.room):
-            self._registration.open(place.room, options, Signed.BOTH, self._clock())
+            self._registration.open(place.room, options, Signed.BOTH, self._clock()).save_members()

@@ -144,7 +144,7 @@ class Registration:
         for room_id, order in receipt.orders.items():
             if not self._rooms.get(room_id):
                 with suppress(RelayError):
-                    self.open(room_id, read_order(order), Signed.BOTH, now)
+                    self.open(room_id, read_order(order), Signed.BOTH, now).save_members()
 
     def _file_all_again(self, on_file: list[str], now: float) -> None:
         self._rooms.changed |= dict.fromkeys([*(hosted.id for hosted in self._rooms.live()), *on_file])

@@ -4,6 +4,7 @@ import errno
 import os
 import queue
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from relayd.core.storage.disk import Sync
 
 _AT_ONCE = 16
 """Syncs that overlap let the file system commit their files together."""
+_PAUSE_S = 0.05
+"""Between rounds. A crowd of joins saves the same few files and folders again and again."""
 
 
 def sync_path(path: Path) -> OSError | None:
@@ -58,3 +61,4 @@ class Syncer:
                     sync.error = next(filter(None, map(errors.get, own)), None)
                     sync.done = True
                     self._queue.task_done()
+                time.sleep(_PAUSE_S)
