@@ -60,6 +60,7 @@ def outcome(arguments, stdout):
     return done.returncode, done.stderr
 
 
+@pytest.mark.slow
 def test_output_that_cannot_be_written_shows_no_traceback(printing_commands):
     reader, writer = os.pipe()
     os.close(reader)

@@ -112,6 +112,7 @@ def test_a_token_that_every_node_refuses_fails_with_their_refusal(game, port):
     assert "holds no seat" in str(answered(game.connect(f"{NAME}:{port}", resume=token)).error)
 
 
+@pytest.mark.slow
 def test_a_client_follows_its_node_to_a_new_address_past_another_node(game, port, tmp_path):
     with RelayProcess(tmp_path, listen=f"{THIRD}:{port}") as node:
         game.set_name(NAME, THIRD)

@@ -46,6 +46,7 @@ def test_pacing_evens_frames_out_for_little_delay(mono, link, most_added_ticks):
     assert drawn == sorted(drawn)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("secret", [None, SECRET], ids=["suite 1", "suite 2"])
 def test_steady_play_allocates_nothing(either, secret):
     client = play(either, ROUGH, paced=True, busy=True, secret=secret)

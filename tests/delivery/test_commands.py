@@ -66,6 +66,7 @@ def test_a_printed_ticket_opens_its_seat(start_relay, secret_file):
         assert (client.room, client.player, client.roster[0].data) == ("duel", 7, "red")
 
 
+@pytest.mark.slow
 def test_bench_plays_every_player_and_reports_each_figure():
     done = run_cli("bench", "--players", 30, "--seconds", 2, "--json")
     assert done.returncode == 0, done.stderr

@@ -59,6 +59,7 @@ def test_it_ends_a_match(seed):
     assert_history_lost(net, clients)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("before", ["nothing", "a kill", "a kill before the one sync", "a full disk", "EIO"])
 def test_it_uncovers_no_seal_that_a_match_has_gone_past(seed, before, monkeypatch):

@@ -72,6 +72,7 @@ def test_hashes_name_the_player_who_differs(played, save):
     ]
 
 
+@pytest.mark.slow
 def test_commands_are_listed_whole_with_the_tick_of_their_frame(played, save):
     tick = next(frame.tick for frame in played.frames if frame.commands)
     lobby = {"player": 2, "data": b"pick tank".hex()}

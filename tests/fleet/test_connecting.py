@@ -150,6 +150,7 @@ def test_a_wrong_url_is_refused_without_showing_it(url):
     assert "s3cr3t" not in str(raised.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

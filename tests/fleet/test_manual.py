@@ -6,10 +6,13 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import pytest
+
 from tests.fleet.fixtures import free_port
 from tests.support import ROOT, need
 
 
+@pytest.mark.slow
 def test_two_nodes_on_one_machine(tmp_path):
     page = (ROOT / "docs/scaling.md").read_text()
     ports = {port: str(free_port()) for port in ("6379", "7801", "7802")}

@@ -210,6 +210,7 @@ def test_one_node_drains_one_is_killed_and_the_third_carries_on(start_fleet, sec
         assert list(journal.frames())[: len(frames) - 5] == frames[:-5]
 
 
+@pytest.mark.slow
 def test_redirects_carry_the_advertised_address(start_fleet, secret_file, players):
     fleet = start_fleet(0, "--secret-file", secret_file)
     behind_nat = fleet.add_node("--advertise", "127.0.0.2:0", listen="0.0.0.0:0")
@@ -219,6 +220,7 @@ def test_redirects_carry_the_advertised_address(start_fleet, secret_file, player
     assert [owner_of(client) for client in players.duel(fleet, "duel", [door, door])] == [public] * 2
 
 
+@pytest.mark.slow
 def test_a_node_with_matches_starts_while_the_server_is_away(start_fleet, secret_file, players):
     fleet = start_fleet(1, "--secret-file", secret_file)
     [node] = fleet.nodes

@@ -109,6 +109,7 @@ def system_fonts(monkeypatch, tmp_path):
     pygame.font.init()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "shown"),
     [("ნინო", "ნინო"), ("王小明", "Player 7"), ("\N{VARIATION SELECTOR-16}",) * 2],

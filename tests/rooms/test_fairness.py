@@ -81,6 +81,7 @@ def test_the_longest_report_is_through_before_its_sender_leaves_a_room_with_a_lo
     assert lossy.result.reports == {1: bytes(4096)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("role", [Role.PLAYER, Role.SPECTATOR])
 def test_scattered_gaps_get_a_twentieth_of_the_relay_and_hold_up_no_other_repair(net, monkeypatch, role):
     first, crashed = start_match(net, tick_rate=120, **OPEN_SEAT)

@@ -119,6 +119,7 @@ def test_pages_of_matches_miss_and_repeat_none(start_relay):
     assert "No such file" in request(relay, "GET", "/v1/matches").json()["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["q", "Ctrl-C"])
 def test_top_follows_the_relay_on_a_terminal(relay, ending):
     screen, terminal = pty.openpty()

@@ -4,6 +4,8 @@ import os
 import signal
 import time
 
+import pytest
+
 from relayd import Journal
 from tests.service.support import Players, logged, metric, problems, refusal, request, ticket, wait_for
 from tests.support import SECRET
@@ -11,6 +13,7 @@ from tests.support import SECRET
 NEXT_SECRET = "the secret that takes over, also long enough"
 
 
+@pytest.mark.slow
 def test_sigterm_and_a_new_process_lose_no_frame_and_no_player(start_relay, secret_file):
     relay = start_relay("--secret-file", secret_file)
     players, token = Players(relay.address, 3, secret=SECRET).play(), relay.admin_token
@@ -28,6 +31,7 @@ def test_sigterm_and_a_new_process_lose_no_frame_and_no_player(start_relay, secr
     assert SECRET not in relay.log_file.read_text() and token not in relay.log_file.read_text()
 
 
+@pytest.mark.slow
 def test_64_players_behind_one_address_all_resume(start_relay):
     relay = start_relay()
     players = Players(relay.address, 64, tick_rate=5).play(1)
@@ -66,6 +70,7 @@ def test_a_drain_refuses_new_rooms_and_exits_after_the_last_match(start_relay):
     assert problems(relay) == set()
 
 
+@pytest.mark.slow
 def test_a_drain_outlives_the_process_until_it_is_cancelled(start_relay):
     relay = start_relay("--drain-deadline-s", 1000)
     request(relay, "PUT", "/v1/rooms/waiting", json={"empty_timeout_s": 600})

@@ -10,6 +10,8 @@ import textwrap
 import time
 from pathlib import Path
 
+import pytest
+
 from relayd.daemon.admin.metrics import COUNTERS
 from relayd.daemon.backend.results import signed_headers
 from relayd_protocol.codes import EndReason
@@ -78,6 +80,7 @@ def test_the_settings_example(tmp_path, secret_file):
     assert "max_players=16" in shell(*blocks("settings", "sh"), tmp_path)
 
 
+@pytest.mark.slow
 def test_the_admin_examples(relay):
     output = shell("".join(blocks("admin-api", "sh")), relay.state_dir.parent, relay)
     assert '"players":[7,8]' in output and "Closed final" in output
@@ -110,6 +113,7 @@ def test_the_signature_check():
     assert not is_genuine(SECRET, signed_headers("5f0c", b"{}", [SECRET], time.time() - 600), b"{}")
 
 
+@pytest.mark.slow
 def test_the_operations_guide_from_install_to_drain(start_relay, tmp_path):
     """In a folder of its own, with no systemd: the commands that need root or the network are left out."""
     need("openssl")

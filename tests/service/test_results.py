@@ -80,6 +80,7 @@ def abort_a_room(relay):
     return request(relay, "DELETE", "/v1/rooms/unused").json()["match_id"]
 
 
+@pytest.mark.slow
 def test_every_result_arrives_through_an_outage_and_a_restart(start_relay, backend, secret_file):
     relay = start_relay("--results-url", backend.url, "--secret-file", secret_file, "--log-format", "json")
     played = Players(relay.address, secret=SECRET).play().end()
@@ -119,6 +120,7 @@ def test_results_have_secrets_of_their_own_if_given(start_relay, backend, secret
     assert [signed_by(secret, headers, body) for secret in (*own, SECRET)] == [True, True, False]
 
 
+@pytest.mark.slow
 def test_a_drain_waits_for_the_outbox(start_relay, backend):
     backend.status = 503
     backend.come_up()

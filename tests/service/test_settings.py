@@ -259,6 +259,7 @@ def test_the_check_for_systemd_needs_a_secret(etc):
     assert "/etc/relayd/credentials/secret" in complaint("--systemd", etc)
 
 
+@pytest.mark.slow
 def test_serve_says_what_is_in_its_way(relay, tmp_path):
     def failure(**changes):
         flags = {"listen": "127.0.0.1:0", "admin": "127.0.0.1:0", "state-dir": tmp_path} | changes

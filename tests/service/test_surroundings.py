@@ -42,6 +42,7 @@ def play_on(folder):
     Players(request(relay, "GET", "/v1/nodes").json()["nodes"][0]["address"], room="戦").play().end()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", ["", "<&- >&- 2>&-", ">/dev/full 2>&1"])
 def test_the_relay_serves_and_stops_with_no_stream_to_write_to(redirection, tmp_path):
     """With no redirection, both streams are a pipe whose reader has gone."""
@@ -56,6 +57,7 @@ def test_the_relay_serves_and_stops_with_no_stream_to_write_to(redirection, tmp_
     assert all(stream.startswith(("/dev/", "pipe:")) for stream in streams)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader_returns", [False, True])
 def test_a_full_pipe_holds_up_neither_the_start_nor_the_stop(full_pipe, reader_returns, tmp_path):
     reader, writer = full_pipe

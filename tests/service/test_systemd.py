@@ -203,6 +203,7 @@ def test_a_service_that_gets_no_socket_says_so(tmp_path):
         assert json.loads(relay.stdout.readline())["listen"]
 
 
+@pytest.mark.slow
 def test_what_waiting_may_mend_is_tried_again(manager, relay, tmp_path):
     absent = "192.0.2.1:0"  # it is only bound to, and that fails
     for arguments, env in [
