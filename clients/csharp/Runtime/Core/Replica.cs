@@ -30,7 +30,6 @@ namespace Relayd.Core
         bool closing;
         Pool<Frame>? spareFrames;
         long? ownDesyncTick;
-        int toldInCall;
 
         public Replica(long fromTick)
         {
@@ -81,6 +80,8 @@ namespace Relayd.Core
         /// <summary>The tick of the first frame that the game has not had.</summary>
         public long NextTick => HasFrames ? frames.Peek().Tick : Math.Max(State.Tick, fromTick);
 
+        bool CanRead => Fault == null && !Held && Inbox.HasNext && frames.Count < MostFrames;
+
         // A paced game that polls rarely has up to half a second waiting, and is not behind.
         int UsualBacklog => ((State.Opened?.Options.TickRate ?? 0) + 1) / 2;
 
@@ -109,7 +110,6 @@ namespace Relayd.Core
                 Tell(new Notice(down.Desync));
             }
             Inbox.Add(down);
-            Read();
         }
 
         /// <summary>Takes back the frames in the list, and puts the next ones in it.</summary>
@@ -125,7 +125,6 @@ namespace Relayd.Core
             MaySkip &= !HasFrames;
             while (handed.Count < count)
                 handed.Add(frames.Dequeue());
-            Read();
         }
 
         /// <summary>No frame up to the snapshot's is handed out, and the log goes on from near it.</summary>
@@ -144,7 +143,6 @@ namespace Relayd.Core
                     Messages.Acknowledge(Messages.First, null);
                 NoteClosing();
             }
-            Read();
         }
 
         public void WriteGaps(Writer up)
@@ -220,20 +218,15 @@ namespace Relayd.Core
             if (notices.Count == MostNotices)
                 notices.Dequeue();
             notices.Enqueue(notice);
-            toldInCall++;
         }
-
-        /// <summary>The game has called again.</summary>
-        public void Wake() => toldInCall = 0;
 
         public void Read()
         {
+            int enough = notices.Count + NoticesPerCall;
             try
             {
-                for (; Fault == null && !Held && Inbox.HasNext && frames.Count < MostFrames; Inbox.DropNext())
+                for (; CanRead && notices.Count < enough; Inbox.DropNext())
                 {
-                    if (toldInCall >= NoticesPerCall)
-                        break;
                     uint checksum = State.Checksum;
                     ReadRecord(Inbox.Next);
                     if (State.Checksum != checksum)

@@ -75,11 +75,7 @@ namespace Relayd.Core
         RoomState State => Replica.State;
         bool Leaving => flushUntil != null;
 
-        public void Wake(long now)
-        {
-            wakeups.Wake(now);
-            Replica.Wake();
-        }
+        public void Wake(long now) => wakeups.Wake(now);
 
         public void Receive(IRoute route, byte[] data, int length, long now)
         {
