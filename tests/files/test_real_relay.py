@@ -126,6 +126,20 @@ def test_a_journal_plays_into_a_live_relay_over_a_bad_link(recorded, save, start
         assert [command.data for frame in live.frames() for command in frame.commands] == [b"gg"]
 
 
+class LateForTheFirstClient(LossyProxy):
+    def _take(self, flow):
+        to_first = flow and flow is next(iter(self._flows.values()))
+        self.link = Link(rtt_ms=400 if to_first else 0)
+        super()._take(flow)
+
+
+def test_a_live_replay_ends_though_its_leader_is_the_last_to_hear_the_end(recorded, save, start_relay):
+    journal, _, frames = recorded
+    with LateForTheFirstClient(start_relay().address, Link()) as proxy:
+        found = relayd_json("replay", save(journal), "--send-to", proxy.address, "--speed", 2)
+    assert (found["ok"], found["digest"]) == (True, f"{frames[-1].digest:08x}")
+
+
 def test_a_capture_plays_into_a_relay_that_needs_tickets(recorded, save, start_relay, secret_file):
     _, capture, frames = recorded
     arguments = ("replay", save(capture), "--send-to", start_relay("--secret-file", secret_file).address)
