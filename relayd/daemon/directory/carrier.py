@@ -58,11 +58,7 @@ class DirectoryCarrier:
             task_status.started()
             return
         directory, copies = self._servers
-        async with (
-            aclosing(directory.connection),
-            aclosing(copies.connection),
-            trio.open_nursery() as nursery,
-        ):
+        async with aclosing(directory.connection), trio.open_nursery() as nursery:
             nursery.start_soon(self._carry_calls, copies)
             reply = await self._carry_exchange(directory)
             # A server that is away must not keep a node from resuming its matches. Nor may it stop
@@ -96,8 +92,7 @@ class DirectoryCarrier:
 
     def poll(self, wait_s: float) -> bool:
         """Moves the tick loop's call on, waiting up to that long. Returns whether one was under way."""
-        # The loop may take another turn after `run` has ended and closed the connection.
-        if not (self._polled and self._polled.connection.is_open):
+        if not self._polled:
             return False
         answer: Answer | DirectoryError | None
         try:
@@ -110,14 +105,18 @@ class DirectoryCarrier:
         return True
 
     async def _carry_calls(self, copies: RedisCopies) -> None:
-        async for call in self._calls:
-            answer: Answer | DirectoryError
-            try:
-                answer = await copies.call(call)
-            except DirectoryError as error:
-                answer = error
-            self._relay.copies_answered(answer, monotonic())
-            self._wake()
+        try:
+            async for call in self._calls:
+                answer: Answer | DirectoryError
+                try:
+                    answer = await copies.call(call)
+                except DirectoryError as error:
+                    answer = error
+                self._relay.copies_answered(answer, monotonic())
+                self._wake()
+        finally:
+            self._polled = None  # the tick loop may take another turn
+            await copies.connection.aclose()
 
     async def create_room(self, room_id: str, options: Options) -> str:
         """Returns, once the room is open, its node's address. Raises RelayError."""
