@@ -91,7 +91,7 @@ class Transition(NamedTuple):
 
 LOBBY, LOADING, PAUSED = (Phase.LOBBY,), (Phase.LOADING,), (Phase.PAUSED,)
 PLAYING = (Phase.RUNNING, Phase.PAUSED)
-TRANSITIONS = (
+AUTOMATIC = (
     # A released client takes any new reason for an abort, so a verdict ends the match as a report does.
     Transition(LOBBY + LOADING + PLAYING, has_verdict, at_once, EndReason.REPORTED),
     Transition(PLAYING, all_reported, at_once, EndReason.REPORTED),
@@ -169,7 +169,7 @@ class Lifecycle:
 
     def _due(self, now: float) -> Transition | None:
         state = self._state
-        holding = (each for each in TRANSITIONS if state.phase in each.phases and each.condition(state))
+        holding = (each for each in AUTOMATIC if state.phase in each.phases and each.condition(state))
         self._since = {each: self._since.get(each, now) for each in holding}
         self._emitted, self.next_at = self._log.emitted, math.inf
         for transition, since in self._since.items():
