@@ -56,7 +56,7 @@ class Post(Lanes):
 
     def close(self) -> None:
         """For good. It lets go of its parcels, since a vote or a request may still refer to it."""
-        self._memory.give_back(self._memory.used_bytes)
+        self._memory.spend(-self._memory.used_bytes)
         self._transfers.clear()
         super().__init__()  # empty lanes
 
@@ -81,14 +81,15 @@ class Post(Lanes):
             self._release("down")
 
     def _set_aside(self, direction: str) -> bool:
-        if direction not in self._transfers and self._memory.take(TRANSFER_BYTES, self._share):
+        if direction not in self._transfers and self._memory.has_space(TRANSFER_BYTES, self._share):
+            self._memory.spend(TRANSFER_BYTES)
             self._transfers.add(direction)
         return direction in self._transfers
 
     def _release(self, direction: str) -> None:
         if direction in self._transfers:
             self._transfers.remove(direction)
-            self._memory.give_back(TRANSFER_BYTES)
+            self._memory.spend(-TRANSFER_BYTES)
 
     # Small parcels
 
@@ -99,17 +100,22 @@ class Post(Lanes):
 
     def take_message(self, sender: int, parcel: bytes) -> bool:
         """Returns whether there was space for it."""
-        fits = self._waiting_bytes + len(parcel) + _MESSAGE_OVERHEAD_BYTES <= _MESSAGE_BYTES
-        has_space = fits and self._waiting[sender] < _MESSAGES_FROM_ONE
-        return has_space and self._queue_message(sender, parcel, self._share)
-
-    def _queue_message(self, sender: int, parcel: bytes, share: float) -> bool:
         size = len(parcel) + _MESSAGE_OVERHEAD_BYTES
-        if taken := self._memory.take(size, share):
-            self._waiting[sender] += 1
-            self._waiting_bytes += size
-            self.small.queue.append(_Message(parcel, partial(self._note_sent, sender, size)))
-        return taken
+        has_space = (
+            self._waiting[sender] < _MESSAGES_FROM_ONE
+            and self._waiting_bytes + size <= _MESSAGE_BYTES
+            and self._memory.has_space(size, self._share)
+        )
+        if has_space:
+            self._queue_message(sender, parcel)
+        return has_space
+
+    def _queue_message(self, sender: int, parcel: bytes) -> None:
+        size = len(parcel) + _MESSAGE_OVERHEAD_BYTES
+        self._waiting[sender] += 1
+        self._waiting_bytes += size
+        self._memory.spend(size)
+        self.small.queue.append(_Message(parcel, partial(self._note_sent, sender, size)))
 
     def take_over(self, older: "Post") -> None:
         """The member has a new client, which gets the messages that the older one never confirmed."""
@@ -118,12 +124,12 @@ class Post(Lanes):
         for parcel in unconfirmed:
             if isinstance(message := decode_parcel(parcel), MessageFrom):
                 # No limit applies: it is in memory already, and its sender could not be told now.
-                self._queue_message(message.player, parcel, share=math.inf)
+                self._queue_message(message.player, parcel)
 
     def _note_sent(self, sender: int, size: int) -> None:
         self._waiting -= Counter([sender])
         self._waiting_bytes -= size
-        self._memory.give_back(size)
+        self._memory.spend(-size)
 
 
 class _Message(BytesSource):

@@ -42,17 +42,16 @@ class Quota:
         self._most_bytes = most_bytes
         self._within = within
 
-    def take(self, size: int, share: float = 1) -> bool:
-        """Returns whether it fits within that share of each quota."""
+    def has_space(self, size: int, share: float) -> bool:
+        """Whether it fits within that share of each quota."""
         fits = self.used_bytes + size <= share * self._most_bytes
-        if taken := fits and (not self._within or self._within.take(size, share)):
-            self.used_bytes += size
-        return taken
+        return fits and (not self._within or self._within.has_space(size, share))
 
-    def give_back(self, size: int) -> None:
-        self.used_bytes -= size
+    def spend(self, size: int) -> None:
+        """A negative size gives space back."""
+        self.used_bytes += size
         if self._within:
-            self._within.give_back(size)
+            self._within.spend(size)
 
 
 class Allowance:
