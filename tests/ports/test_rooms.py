@@ -279,6 +279,23 @@ def test_kicking_and_being_kicked(program, net):
     assert late.error["code"] == "kicked"
 
 
+def test_a_latecomer_who_is_kicked_while_catching_up_gets_all_the_frames_that_came(program, net):
+    options = {"min_players": 1, "max_players": 3, "late_join": True}
+    leader = net.connect(room="duel", player=1, options=options)
+    net.run(30)
+
+    def frames_after_a_kick(late, player):
+        net.run_until(lambda: late.frames)
+        leader.kick(player)
+        net.run(30)
+        assert late.state == "closed"
+        return len(late.frames)
+
+    # The first answer to a gap brings over 900 records, which take more than two polls to read.
+    assert frames_after_a_kick(SimulatedClient(program, net, room="duel", player=2, poll_hz=2), 2) > 900
+    assert frames_after_a_kick(net.connect(room="duel", player=3, poll_hz=2), 3) > 900
+
+
 def test_an_aborted_room_gives_its_result_and_an_error(program, net):
     alone = SimulatedClient(program, net, room="duel", player=1, options={"lobby_timeout_s": 1})
     net.run_until(lambda: alone.state == "closed")

@@ -217,7 +217,13 @@ class Session:
     def _give_up(self, error: RelayError, now: float) -> None:
         self.joining = None
         if not self._sender or now - self._sender.connection.heard_at > SILENCE_S / 3:
-            self.stop(error)
+            self._fail(error, now)
+
+    def _fail(self, error: RelayError, now: float) -> None:
+        """Reads all that has come first, since the match's end may be in it."""
+        while self.replica.can_read and not self.error:
+            self._read(now)
+        self.stop(error)
 
     # Connected
 
@@ -231,8 +237,7 @@ class Session:
                 self._sender = None
                 self._resume()
             else:
-                self._read(now)
-                self.stop(error)
+                self._fail(error, now)
         else:
             if self.joining and not self.joining.challenged:
                 self.joining = None

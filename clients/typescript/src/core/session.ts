@@ -218,7 +218,13 @@ export class Session {
   private giveUp(error: unknown, now: number): void {
     if (!(error instanceof RelayError)) throw error;
     this.joining = null;
-    if (!this.sender || now - this.sender.connection.heardAt > SILENCE_S / 3) this.stop(error);
+    if (!this.sender || now - this.sender.connection.heardAt > SILENCE_S / 3) this.fail(error, now);
+  }
+
+  /** Reads all that has come first, since the match's end may be in it. */
+  private fail(error: RelayError, now: number): void {
+    while (this.replica.canRead && !this.error) this.read(now);
+    this.stop(error);
   }
 
   // Connected
@@ -239,8 +245,7 @@ export class Session {
       this.sender = null;
       this.resume();
     } else {
-      this.read(now);
-      this.stop(error);
+      this.fail(error, now);
     }
   }
 
