@@ -19,7 +19,7 @@ namespace Relayd
         /// <summary>Only after the game has had the last frame, so a loop on State misses none.</summary>
         public void ShowTheEnd()
         {
-            if (replica.HasFrames || Closed)
+            if (replica.HasFrames || replica.CanRead || Closed)
                 return;
             Result = replica.Fault == null ? replica.Playback.Result : null;
             if (Result?.Aborted == true)

@@ -63,6 +63,7 @@ namespace Relayd.Core
         /// <summary>Whether the client has caught up with its own arrival in the room.</summary>
         public bool Entered => Watching || State.Joins > Welcome?.Seat;
 
+        public bool CanRead => Fault == null && !Held && Inbox.HasNext && frames.Count < MostFrames;
         public bool HasFrames => frames.Count > 0;
         public bool AllAcknowledged => Messages.IsEmpty && Hashes.IsEmpty;
 
@@ -79,8 +80,6 @@ namespace Relayd.Core
 
         /// <summary>The tick of the first frame that the game has not had.</summary>
         public long NextTick => HasFrames ? frames.Peek().Tick : Math.Max(State.Tick, fromTick);
-
-        bool CanRead => Fault == null && !Held && Inbox.HasNext && frames.Count < MostFrames;
 
         // A paced game that polls rarely has up to half a second waiting, and is not behind.
         int UsualBacklog => ((State.Opened?.Options.TickRate ?? 0) + 1) / 2;

@@ -7,7 +7,7 @@ namespace Relayd.Core
 {
     /// <summary>
     /// A client with no I/O: it joins, keeps a connection, resumes and leaves. Each run is Wake, then Receive
-    /// for every datagram, then HandleTimer.
+    /// for every datagram, then Replica.Read, then HandleTimer.
     /// </summary>
     internal sealed class Session
     {
@@ -96,7 +96,6 @@ namespace Relayd.Core
             if (joining != null)
                 Fetcher.NoteProgress();
             Fetcher.HandleTimer(wakeups.AwakeUs);
-            Replica.Read();
             if (Replica.Fault != null)
                 Stop(Replica.Fault);
             if (Stopped)

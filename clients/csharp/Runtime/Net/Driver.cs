@@ -60,6 +60,7 @@ namespace Relayd.Net
                     break;
                 Session.Receive(route, buffer, length, now);
             }
+            Session.Replica.Read();
             // Reading a backlog takes time, and an UP must tell when it really left.
             Session.HandleTimer(transport.NowUs);
             return now;
