@@ -17,7 +17,7 @@ def start(net, *players):
 
 
 def as_released(monkeypatch, make):
-    """A client that offers no capability, as those of the first release do."""
+    """A client that offers no capability, as those of relayd 1.0 do."""
     with monkeypatch.context() as patch:
         patch.setattr("relayd.client.core.credentials._USUAL_OFFERS", 0)
         return make()

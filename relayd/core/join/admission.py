@@ -147,7 +147,7 @@ def is_owed_the_end(hosted: HostedRoom, applicant: Applicant, ceilings: Mapping[
     """Whether this is a player of a match that has ended, who has not heard so. For others its id is free."""
     if applicant.role is not Role.PLAYER or not hosted.membership.seated(applicant.player):
         return False
-    # A client that offers nothing may be of the first release, which can read the end and never say so.
+    # A client that offers nothing may be of relayd 1.0, which can read the end and never say so.
     if not applicant.join.offers and hosted.state.seats[applicant.player].online:
         return False
     try:

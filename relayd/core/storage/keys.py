@@ -35,7 +35,7 @@ class Keys(NamedTuple):
     first_record: str
     """In hex. With it, even a match whose journal is wholly lost can be given a result."""
     signed: Signed = Signed.BOTH
-    """The first release did not record it, so its rooms never give way."""
+    """relayd 1.0 did not record it, so its rooms never give way."""
     term: int = 0
     """That of the match's copy in the directory, if it has one."""
     guarded: bool = False

@@ -123,7 +123,7 @@ local function expire()
   for _, id in ipairs(redis.call("ZRANGEBYSCORE", PROMISES, "-inf", now)) do drop(id) end
 end
 
--- A node of the first release has none on file.
+-- A node of relayd 1.0 has none on file.
 local function url_of(address)
   local record = get(NODES, address)
   return record and record.node.url or ""
@@ -195,7 +195,7 @@ local function heal()
   local nodes = redis.call("HLEN", NODES)
   local sound = nodes > 0 and nodes == redis.call("ZCARD", LEASES)
   if sound and marked == #SETS + #HASHES then return end
-  -- None is marked where only nodes of the first release have been.
+  -- None is marked where only nodes of relayd 1.0 have been.
   if not (sound and marked == 0 and redis.call("HLEN", ROOMS) == redis.call("ZCARD", OWNED)) then
     redis.call("DEL", unpack(KEYS, 1, 10))
   end
