@@ -60,7 +60,7 @@ def again_if_wine_keeps_the_port(test):
         try:
             test(**fixtures)
         except (AssertionError, RuntimeError) as error:
-            if "cannot listen on" not in str(error):
+            if "cannot listen on" not in str(error) or fixtures.get("relay_on") == "Linux":
                 raise
             test(**fixtures)
 
