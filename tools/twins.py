@@ -56,6 +56,10 @@ class Twin:
         self.connections.append(self.channel.connect(*arguments))
         return self.connections[-1].id
 
+    def take_hashes(self, everything: bool) -> str:
+        """As text, since equal dicts may differ in their order."""
+        return repr(self.channel.take_hashes(everything))
+
     def take_state(self) -> object:
         names = "id", "match_id", "path", "sequence", "acked", "rtt_ms", "redundancy", "heard_at"
         connections = [[getattr(each, name) for name in names] for each in self.connections]
@@ -164,7 +168,7 @@ class Trial:
         heard_by = random.choice((-1.0, self.now / 2 - 0.1))
         self.both(lambda twin: twin.channel.is_calm(heard_by))
         if random.random() < 0.3:
-            self.both(lambda twin: (dict(twin.channel.take_misses()), twin.channel.take_hashes(not playing)))
+            self.both(lambda twin: (dict(twin.channel.take_misses()), twin.take_hashes(not playing)))
 
     def send(self) -> None:
         random, at = self.random, self.random.randrange(len(self.senders))
@@ -207,7 +211,7 @@ class Trial:
             items = wire.item(UpItem.HASHES, bytes(2) + b"".join(hashes))
             batch.append((sender.seal(datagrams.UP.pack(*head, *[0] * 8) + items), PATHS[0]))
         self.both(lambda twin: (twin.receive(batch, self.now), twin.channel.is_calm(-1.0)))
-        self.both(lambda twin: twin.channel.take_hashes(False))
+        self.both(lambda twin: twin.take_hashes(False))
         for player in self.players:
             self.change_seat("seat", player)
 

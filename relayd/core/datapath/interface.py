@@ -86,7 +86,8 @@ class Inputs(Protocol):
         """The hashes on which every seat agrees, packed as HASH; and then the others, by tick and player.
 
         Each is of a tick that was played, not too long ago, and is above that player's last. Those that
-        only lack a seat's report wait for one more call, unless it is for `everything`.
+        only lack a seat's report wait for one more call, unless it is for `everything`. The order
+        of the players is the same on both paths, since it decides who is asked for a dump.
         """
 
 

@@ -165,7 +165,7 @@ class Channel:
             for queue in queues:
                 queue.popleft()
         differ = all(queues)
-        for player, seat in self.seats.items():
+        for player, seat in sorted(self.seats.items()):
             self._set_apart(player, seat, seat.hashed_below if everything or differ else seat.overdue_below)
             seat.overdue_below = seat.hashed_below
         others, self._other_hashes = self._other_hashes, {}
