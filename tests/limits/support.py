@@ -4,9 +4,11 @@ import pytest
 
 from relayd import UsageError
 from relayd.core.path import Path
-from relayd_protocol import handshake
-from relayd_protocol.codes import Intent, Method
+from relayd_protocol import handshake, wire
+from relayd_protocol.codes import Intent, Lane, Method, PieceFlag, UpItem
 from relayd_protocol.keys import OPEN_SECRET, connection_keys
+from relayd_protocol.lanes import Piece
+from relayd_protocol.parcels import encode_parcel
 from tests.runner.support import Game, Tally
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -24,12 +26,12 @@ def seconds_until(net, condition, timeout_s=30, step_s=0.01):
     return net.now - began
 
 
-def calls_taken(call, most):
-    """How often it can be called before it raises UsageError. It is tried once more than `most`."""
+def calls_taken(call, most, error=UsageError):
+    """How often it can be called before it raises the error. It is tried once more than `most`."""
     for taken in range(most + 1):
         try:
             call()
-        except UsageError:
+        except error:
             return taken
     return most + 1
 
@@ -64,6 +66,22 @@ def ask_to_enter(net, host, **fields):
         return keys.up.seal(join.encode(challenge))
 
     return ask(net, host, sealed_join)
+
+
+def fill_a_lobby_with_notices(net):
+    """3,000 of them, since each command in a lobby is one."""
+    player = net.connect(room="room", player=1)
+    for _ in range(3):
+        for _ in range(1000):
+            player.send_command(b"")
+        net.run(4)
+
+
+def send_parcels(member, *parcels):
+    """The first small ones of a raw member."""
+    for number, parcel in enumerate(parcels):
+        piece = Piece(Lane.SMALL, number, PieceFlag.FIRST | PieceFlag.LAST, encode_parcel(parcel))
+        member.send(wire.item(UpItem.PARCEL_PIECE, piece.encode()))
 
 
 def world_of(size):

@@ -333,6 +333,7 @@ def test_resuming_gives_up_when_the_seat_must_be_gone(program, net):
     assert ours.error["code"] == "reconnect_failed"
 
 
+@pytest.mark.limit
 def test_listing_takes_every_page_of_rooms(program, net):
     names = sorted(f"房间 {number:02}" for number in range(12))
     for player, name in enumerate(names):
