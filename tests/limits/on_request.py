@@ -6,7 +6,12 @@ import pytest
 
 from relayd import Options, Role, list_rooms
 from relayd.core.hosting import costs
+from relayd.testing import Link, Simulator
 from relayd.testing.simulator import ADDRESS, Endpoint
+from relayd_protocol import wire
+from relayd_protocol.codes import Capability, Lane, UpItem
+from relayd_protocol.lanes import Piece
+from relayd_protocol.parcels import Fetch, MessageTo
 from tests.limits.support import (
     KIB,
     MIB,
@@ -14,10 +19,12 @@ from tests.limits.support import (
     ask_to_enter,
     both_sides,
     dumps_after_each_desync,
+    send_parcels,
     snapshot_files,
     solo,
     stall_downloads,
 )
+from tests.rooms.raw import RawMember
 from tests.rooms.support import assert_one_log, join, settled, start_match, watch
 from tests.runner.support import counted, rejoin
 
@@ -48,6 +55,10 @@ def test_a_saved_world(net, size, is_over):
     net.run_until(lambda: back.is_level, 60, 0.1)
     assert back.runner.stats().snapshot_tick == (None if is_over else 1000)
     assert any(line["event"] == "snapshot_too_large" for line in net.relay.monitor.lines) == is_over
+
+
+def test_a_world_of_over_16_mib_is_not_kept_as_a_dump(net):
+    assert list(dumps_after_each_desync(net, 1, 16 * MIB + 1, wait_s=90)) == [[]]
 
 
 def test_a_room_keeps_65_mib_of_snapshots(net):
@@ -82,6 +93,21 @@ def test_spectators_get_half_of_the_relays_256_mib(net):
     for room, count in {"a": 100, "b": 100, "c": 57}.items():
         stall_downloads(net, room, count)
     assert counted(net, "fetches") == {"sent": 128 * KIB // 512, "no_memory": 1}
+
+
+def test_players_get_all_of_the_relays_256_mib(net):
+    net.relay.policy.max_player_ticks = 10**6
+    for room in range(9):
+        solo(net, 100, str(room), snapshot_every_s=1, tick_rate=2, max_players=64, late_join=True)
+    net.run(3)
+    most = 256 * KIB // 512
+    members = [
+        RawMember(net, room=str(n % 9), player=2 + n, offers=Capability.PARCELS) for n in range(most + 1)
+    ]
+    for member in members:
+        send_parcels(member, Fetch(0, 10**6))
+    net.run(0.1)
+    assert counted(net, "fetches") == {"sent": most, "no_memory": 1}
 
 
 @both_sides("reports", 23, 24)
@@ -137,6 +163,34 @@ def test_20_000_departed_members_are_told_why(net):
         )
         net.run(12)
         assert settled(net, net.connect(resume=kicked.resume_token)).error.code == code
+
+
+@pytest.mark.parametrize(
+    ("work", "cost_s"),
+    [
+        (lambda member: None, 0),
+        (lambda member: member.ask_for(0, 1), 0.001 + 25e-6),
+        (lambda member: send_parcels(member, *[Fetch(0, 0)] * 100), 100 * (80e-6 + 0.001)),
+        (
+            lambda member: send_parcels(member, *[MessageTo(0, 16, bytes(64))] * 100),
+            100 * (80e-6 + 16 * 25e-6),
+        ),
+    ],
+    ids=["nothing", "a seek for a repair", "seeks for snapshots", "datagrams"],
+)
+def test_what_is_left_of_a_members_half_second_goes_in_pieces_of_80_us(work, cost_s):
+    net = Simulator(1, Link(rtt_ms=0))
+    net.relay.policy.datagrams_per_s = 10_000
+    (first,) = start_match(net, 1, tick_rate=120, max_players=2, late_join=True)
+    net.run(2)
+    first.pause()  # the room's clock now moves in long steps, so the member earns nothing meanwhile
+    member = RawMember(net, player=2, offers=Capability.PARCELS)
+    work(member)
+    net.run(0.002)
+    for _ in range(sent := 6300):
+        member.send(wire.item(UpItem.PARCEL_PIECE, Piece(Lane.LARGE, 0, 0, b"").encode()))
+    net.run(0.002)
+    assert sent - counted(net, "drops")["parcel_rate"] == pytest.approx((0.5 - cost_s) / 80e-6, abs=1.1)
 
 
 @pytest.mark.parametrize(("price_s", "most"), [(costs.DATAGRAM_S, 4000), (0.001, 500)])

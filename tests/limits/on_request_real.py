@@ -109,6 +109,36 @@ def test_4096_sockets_wait_to_be_accepted(server):
             socket.create_connection(address, 0.5)
 
 
+@pytest.mark.parametrize(
+    ("setting", "ages_s", "size"),
+    [
+        (("--journal-max-age-days", 2), (2 * 86_400 + 1, 2 * 86_400 - 300), 0),
+        (("--journal-max-total-mb", 1), (2000, 1000), 10**6),
+    ],
+    ids=["age", "size"],
+)
+def test_finished_journals(start_relay, tmp_path, setting, ages_s, size):
+    """The newer one is just within the limit, and the older one has a single byte."""
+    (folder := tmp_path / "relay/state/journals").mkdir(parents=True)
+    for digit, age_s, data in zip("01", ages_s, (b"x", bytes(size)), strict=True):
+        (path := folder / f"{digit * 32}.rlog").write_bytes(data)
+        os.utime(path, (0, time.time() - age_s))
+    relay = start_relay(*setting)
+    wait_for(lambda: metric(relay, "pruned_files_total"))
+    assert os.listdir(folder) == [f"{'1' * 32}.rlog"]
+
+
+def test_a_drain_lasts_until_its_deadline(start_relay):
+    relay = start_relay("--drain-deadline-s", 4)
+    request(relay, "PUT", "/v1/rooms/open")
+    began = time.monotonic()
+    request(relay, "POST", "/v1/drain")
+    assert relay.process.wait(60) == 0
+    assert time.monotonic() - began >= 4
+    relay.start()
+    assert request(relay, "GET", "/v1/rooms/open").status_code == 200
+
+
 def is_closed(sock):
     sock.setblocking(False)
     with suppress(BlockingIOError):
@@ -208,12 +238,14 @@ def test_a_live_replay_of_120_ticks_a_second(net, start_relay, tmp_path, speed, 
         assert (live.match.options.tick_rate, "120 Hz at most" in done.stderr) == (120, is_over)
 
 
-@both_sides("players", 64, 65)
-def test_the_players_of_a_live_replay(net, start_relay, tmp_path, players, is_over):
-    (first,) = start_match(net, 1, max_players=2, late_join=True)
-    for player in range(2, players + 1):
+@pytest.mark.parametrize(("extra_bytes", "most"), [(0, 64), (77, 10)])
+@both_sides("more", 0, 1)
+def test_the_players_of_a_live_replay(net, start_relay, tmp_path, extra_bytes, most, more, is_over):
+    (first,) = start_match(net, 1, max_players=2, late_join=True, extra_bytes=extra_bytes)
+    for player in range(2, most + more + 1):
         RawMember(net, player=player).leave()
     finish(net, [first])
     (path := tmp_path / "match.rlog").write_bytes(journal_of(net, first))
     done = relayd("replay", path, "--send-to", start_relay().address)
-    assert (done.exit_code, "65 players had a seat" in done.stderr) == ((2, True) if is_over else (0, False))
+    says_why = f"{most + 1} players had a seat" in done.stderr
+    assert (done.exit_code, says_why) == ((2, True) if is_over else (0, False))

@@ -6,10 +6,12 @@ from itertools import pairwise
 
 import pytest
 
+from relayd import list_rooms
+from relayd.testing.simulator import ADDRESS, Endpoint
 from tests.game.test_pacing import Player
 from tests.handshake.support import drops
-from tests.limits.support import both_sides, calls_taken, seconds_until
-from tests.rooms.support import start_match, watch
+from tests.limits.support import both_sides, calls_taken, fill_a_lobby_with_notices, seconds_until
+from tests.rooms.support import join, start_match, watch
 
 pytestmark = pytest.mark.limit
 
@@ -51,6 +53,19 @@ def test_the_notices_that_are_not_drained(net, count, is_over):
     assert (len(kept), kept[0].request) == (4096, "ready" if is_over else "pause")
 
 
+def test_a_poll_stops_reading_once_it_has_added_1024_notices(net):
+    fill_a_lobby_with_notices(net)
+    added = []
+
+    def poll(client):
+        client.poll(10_000)
+        added.append(len(client.notices()))
+
+    net.connect(room="room", role="spectator", poll_hz=2, loop=poll)
+    net.run(10)
+    assert 1024 <= max(added) < 1024 + 274 // 9, "it reads the last record to its end"
+
+
 def test_silence_on_a_first_join(net):
     net.relay.kill()
     client = net.connect(player=1)
@@ -67,6 +82,14 @@ def test_silence_on_a_resume(net, empty_timeout_s, longer_s):
     net.run_until(lambda: client.state == "resuming")
     assert seconds_until(net, lambda: client.error) == pytest.approx(2 + 10 + longer_s, abs=0.2)
     assert client.error.code == "RECONNECT_FAILED"
+
+
+@pytest.mark.parametrize("limit", [2, 3, 4])
+def test_the_rooms_from_list_rooms(net, limit):
+    for room in "abc":
+        join(net, 1, room)
+    listed = list_rooms(ADDRESS, limit=limit, transport=Endpoint(net, net.link))
+    assert [room.id for room in listed] == list("abc"[:limit])
 
 
 def test_leaving_takes_4_5_s_at_most_and_the_seat_then_expires(net):

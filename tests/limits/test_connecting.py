@@ -3,6 +3,7 @@
 import pytest
 
 from relayd import list_rooms
+from relayd.core.hosting.congestion import CongestionWindow
 from relayd.testing import Link, Simulator
 from relayd.testing.simulator import ADDRESS, Endpoint
 from relayd_protocol import handshake, wire
@@ -90,6 +91,32 @@ def test_a_member_saves_up_half_a_second_and_a_resume_takes_10_ms_of_it(net):
         net.connect(resume=client.resume_token)
     net.run(0.1)
     assert counted(net, "resumes") == {"ok": 51, "RATE_LIMITED": 4}, "the last may overdraw"
+
+
+def test_a_member_earns_5_percent_of_the_relays_time(net):
+    client = join(net, room="room", player=1)
+    client.close()
+    for _ in range(55):
+        net.connect(resume=client.resume_token)
+    net.run(0.1)
+    before = counted(net, "resumes")["ok"]
+    for _ in range(100):
+        net.connect(resume=client.resume_token)
+        net.run(0.1)
+    assert counted(net, "resumes")["ok"] - before == pytest.approx(0.05 * 10 / 0.01, abs=1)
+
+
+def test_2_repairs_are_on_their_way_however_slow_the_link():
+    window, now = CongestionWindow(), 0
+    for _ in range(20):
+        on_their_way = 0
+        while window.has_space:
+            window.sent(1200, now)
+            on_their_way += 1
+        for _ in range(on_their_way):
+            window.arrived(1200, rtt_s=0.02)
+        window.adjust(now := now + 10 * on_their_way, least_bytes_per_s=0)
+    assert on_their_way == 2
 
 
 def test_128_repairs_are_on_their_way_at_most(net):

@@ -20,6 +20,7 @@ pytestmark = pytest.mark.limit
         ("extra_bytes", 7, 8, {"max_players": 64}),
         ("extra_bytes", 77, 78, {"max_players": 10}),
         ("extra_bytes", 832 // 8 - 6, 832 // 8 - 5, {"max_players": 8}),
+        ("extra_bytes", 833 // 7 - 7, 833 // 7 - 6, {"max_players": 7}),
         ("metadata", "x" * (512 - 2), "x" * (512 - 1), {}),
         ("tick_rate", 120, 121, {}),
         ("max_match_s", 24 * 3600, 24 * 3600 + 0.001, {}),
@@ -138,6 +139,23 @@ def test_a_burst_and_then_a_rate(net, send, burst, per_s, of_burst, of_rate):
 
 
 @pytest.mark.parametrize(
+    ("send", "burst", "per_s"),
+    [(lambda client: client.set_seat(a=1), 40, 10), (lambda client: client.send_message(b""), 120, 30)],
+    ids=["changes", "messages"],
+)
+def test_how_much_of_a_flood_is_taken(net, send, burst, per_s):
+    first, _ = lobby(net)
+    first.endpoint.link = Link(rtt_ms=0)
+    for _ in range(asked := burst + 5):
+        send(first)
+    assert asked - len(refusals(net, first)) == pytest.approx(burst, abs=1)
+    for _ in range(asked := 2 * 5 * per_s):
+        net.run(5 / asked)
+        send(first)
+    assert 5.4 * per_s <= asked - len(refusals(net, first)) <= 5.6 * per_s, "a lobby's clock moves by 0.2 s"
+
+
+@pytest.mark.parametrize(
     ("senders", "size", "most"), [(1, 0, 128), (3, 512, 256), (2, 1024, 256 * KIB // (1024 + 512))]
 )
 @pytest.mark.parametrize(("offline_after_s", "on_their_way"), [(0.5, 0), (3600, 16)])
@@ -195,6 +213,18 @@ def test_the_age_of_a_state_hash(net, age_s, is_over):
     assert bool(notices(first, "desync")) != is_over
 
 
+@both_sides("age_s", 59 + 20, 61 + 20)
+def test_the_age_of_a_delayed_spectators_state_hash(net, age_s, is_over):
+    (player,) = start_match(net, 1, tick_rate=2, spectator_delay_s=20)
+    net.run(0.5)
+    player.report_hash(0, 1), player.report_hash(1, 1)  # the relay always keeps the newest
+    spectator = net.connect(room="room", role="spectator", poll_hz=5)
+    net.run(age_s)
+    spectator.report_hash(0, 2)
+    net.run(2)
+    assert bool(notices(spectator, "desync")) != is_over
+
+
 @both_sides("wait_s", 118, 122)
 def test_the_wait_for_a_rematch(net, wait_s, is_over):
     first, _ = start_match(net, rematch=True)
@@ -206,7 +236,7 @@ def test_the_wait_for_a_rematch(net, wait_s, is_over):
 
 
 @pytest.mark.parametrize(
-    ("is_connected", "delay_s", "limit_s"), [(False, 0, 30), (False, 10, 40), (True, 0, 300)]
+    ("is_connected", "delay_s", "limit_s"), [(False, 0, 30), (False, 10, 40), (True, 0, 300), (True, 10, 310)]
 )
 @both_sides("off_s", -1, 1)
 def test_an_ended_rooms_wait_for_its_players(net, is_connected, delay_s, limit_s, off_s, is_over):

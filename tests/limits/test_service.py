@@ -2,15 +2,21 @@
 
 import base64
 import logging
+import socket
 import threading
+from contextlib import ExitStack, nullcontext
+from itertools import pairwise
 from types import SimpleNamespace
 
+import httpx
 import pytest
 import trio
 
 from relayd import Options, RelayError
 from relayd.core.monitor import Monitor
 from relayd.core.storage.store import Store
+from relayd.daemon.admin.server import AdminServer, listen
+from relayd.daemon.backend import receivers
 from relayd.daemon.backend.queue import DeliveryQueue
 from relayd.daemon.directory.carrier import DirectoryCarrier
 from relayd.daemon.monitoring.logger import Logger
@@ -22,6 +28,7 @@ from tests.limits.support import KIB, MIB, ask_to_enter, both_sides, seconds_unt
 from tests.rooms.support import frames_during, join, start_match
 from tests.runner.support import counted
 from tests.service.support import request
+from tests.support import SECRET
 
 pytestmark = pytest.mark.limit
 
@@ -57,6 +64,20 @@ def test_overload(net, late_s, for_s, is_over):
     assert (error and error.code) == ("SERVER_FULL" if is_over else None)
 
 
+@both_sides("late_ticks", 14, 16)
+def test_overload_takes_most_ticks_of_2_s(net, late_ticks, is_over):
+    """The relay judges whole seconds of its own, so it may take up to one more."""
+    start_match(net, 1)
+    run_to_just_before_a_tick(net)
+    overloaded = []
+    for tick in range(3 * 30):
+        if tick * late_ticks % 30 < late_ticks:
+            net.relay.stall(0.001 + 0.021)
+        net.run(1 / 30)
+        overloaded.append(net.relay.core.statistics().overloaded)
+    assert (any(overloaded[: 2 * 30 - 5]), overloaded[-1]) == (False, is_over)
+
+
 @both_sides("late_s", 0.099, 0.101)
 def test_a_ticks_lateness(net, late_s, is_over):
     (player,) = start_match(net, 1)
@@ -78,6 +99,19 @@ def test_32_mib_of_journals_wait_for_the_disk(net):
         journals["a" * 32].append(200)
 
 
+def test_what_waits_for_the_disk_is_checked_every_second(net, monkeypatch):
+    monkeypatch.setattr("relayd.core.storage.store.BACKLOG_BYTES", 0)
+    given_up_at = []
+    for room in "ab":
+        net.relay.disk.free_bytes = MIB
+        start_match(net, 1, room=room)
+        net.relay.disk.free_bytes = 0
+        net.relay.monitor.lines.clear()
+        net.run_until(lambda: any(line["event"] == "journal_abandoned" for line in net.relay.monitor.lines))
+        given_up_at.append(net.now)
+    assert given_up_at[1] - given_up_at[0] == pytest.approx(1, abs=0.02)
+
+
 async def test_80_matches_are_delivered_in_a_second(autojump_clock):
     queue, delivered = DeliveryQueue(at_once=1), []
 
@@ -91,7 +125,97 @@ async def test_80_matches_are_delivered_in_a_second(autojump_clock):
     assert len(delivered) == 80
 
 
+@pytest.fixture
+def upload(monkeypatch, tmp_path):
+    """`upload(size, take)` sends a journal to a backend that awaits `take(chunk)` for each chunk."""
+
+    async def with_no_thread(call, *arguments):
+        return call(*arguments)  # the clock would jump ahead while a thread works
+
+    class Backend(httpx.AsyncBaseTransport):
+        async def handle_async_request(self, request):
+            async for chunk in request.stream:
+                await node.take(chunk)
+            return httpx.Response(204)
+
+    async def send(size, take):
+        (tmp_path / "journal").write_bytes(bytes(size))
+        node.take = take
+        await receiver.send(node, "match")
+
+    monkeypatch.setattr(trio.to_thread, "run_sync", with_no_thread)
+    monkeypatch.setattr(receivers, "open_client", lambda *_: httpx.AsyncClient(transport=Backend()))
+    node = SimpleNamespace(
+        disk=SimpleNamespace(path=lambda _: tmp_path / "journal"),
+        relay=SimpleNamespace(unwritten_journal=lambda _: b""),
+        results_secrets=[SECRET],
+    )
+    receiver = receivers.JournalReceiver("http://backend.invalid", None)
+    return send
+
+
+async def test_two_journals_share_64_kib_every_2_ms(autojump_clock, upload):
+    began, chunks = trio.current_time(), []
+
+    async def take(chunk):
+        chunks.append((round(trio.current_time() - began, 6), len(chunk)))
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(2):
+            nursery.start_soon(upload, 128 * KIB, take)
+    assert chunks == [(at, 64 * KIB) for at in (0, 0.002, 0.004, 0.006)]
+
+
+@both_sides("stall_s", 59.9, 60.1)
+async def test_a_journals_upload_goes_on_for_as_long_as_it_makes_progress(
+    autojump_clock, upload, stall_s, is_over
+):
+    with pytest.raises(trio.TooSlowError) if is_over else nullcontext():
+        await upload(3 * 64 * KIB, lambda _: trio.sleep(stall_s))
+
+
 # The admin API
+
+
+@pytest.fixture
+async def dial_admin(nursery):
+    """`dial_admin(requests)` connects to a server on the test's clock, and returns when it served each."""
+    served_at = []
+
+    async def app(scope, receive, send):
+        served_at.append(trio.current_time())
+        await send({"type": "http.response.start", "status": 204})
+        await send({"type": "http.response.body"})
+
+    with ExitStack() as stack:
+        listener = stack.enter_context(listen("127.0.0.1:0"))
+        nursery.start_soon(AdminServer(app, listener, Monitor()).run)
+
+        def dial(requests):
+            sock = stack.enter_context(socket.create_connection(listener.getsockname()))
+            sock.sendall(b"GET / HTTP/1.1\r\nHost: a\r\n\r\n" * requests)
+            return served_at
+
+        yield dial
+
+
+@pytest.mark.parametrize(("idle", "wait_s"), [(63, 63 / 250), (64, 1)])
+async def test_the_oldest_admin_connection_gives_way_once_it_is_1_s_old(
+    autojump_clock, dial_admin, idle, wait_s
+):
+    began = trio.current_time()
+    for _ in range(idle):
+        dial_admin(0)
+    served_at = dial_admin(1)
+    await trio.sleep(2)
+    assert served_at == [pytest.approx(began + wait_s, abs=0.02)]
+
+
+async def test_admin_requests_are_a_250th_of_a_second_apart(autojump_clock, dial_admin):
+    dial_admin(5)
+    served_at = dial_admin(5)
+    await trio.sleep(1)
+    assert [after - before for before, after in pairwise(served_at)] == pytest.approx([1 / 250] * 9)
 
 
 @both_sides("size", 16 * KIB, 16 * KIB + 1)

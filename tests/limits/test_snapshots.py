@@ -3,21 +3,24 @@
 import pytest
 
 from relayd import Runner, UsageError
-from relayd.testing import Link
+from relayd.testing import Link, Simulator
 from relayd_protocol import datagrams, wire
-from relayd_protocol.codes import Capability, DownItem, Lane, PieceFlag, UpItem
-from relayd_protocol.lanes import Piece, Receipt, decode_piece
+from relayd_protocol.codes import Capability, DownItem, UpItem
+from relayd_protocol.lanes import Receipt, decode_piece
 from relayd_protocol.limits import TAG_BYTES
-from relayd_protocol.parcels import Fetch, encode_parcel
+from relayd_protocol.parcels import Fetch
 from tests.limits.support import (
     KIB,
     PATIENT,
+    both_sides,
     dumps_after_each_desync,
     restart_with,
     seconds_until,
+    send_parcels,
     snapshot_files,
     solo,
     stall_downloads,
+    world_of,
 )
 from tests.lobbies.support import lobby
 from tests.rooms.raw import RawMember
@@ -35,12 +38,24 @@ def test_the_snapshots_of_one_room(net, delay_s, most):
         assert (len(snapshot_files(net)), snapshot_files(net)[-1][1]) == (most, 10 * given)
 
 
+def test_the_snapshots_within_the_spectator_delay_and_3_before_them(net):
+    solo(net, 100, snapshot_every_s=2, spectator_delay_s=9)
+    net.run_until(lambda: counted(net, "snapshots") == {"kept": 10}, step_s=0.1)
+    assert [tick // 10 for _, tick in snapshot_files(net)] == [6, 8, 10, *range(12, 21, 2)]
+
+
 @pytest.mark.parametrize(("size", "kept"), [(100_000 - 100, True), (100_000 + 1, False)])
 def test_the_snapshots_of_all_rooms(net, size, kept):
     restart_with(net, max_snapshot_bytes=100_000)
     solo(net, size, snapshot_every_s=4)
     net.run_until(lambda: counted(net, "snapshots"))
     assert counted(net, "snapshots") == {"kept" if kept else "no_space": 1}
+
+
+@both_sides("most", 2 * 5000, 2 * 5000 - 1)
+def test_the_dumps_of_all_rooms(net, most, is_over):
+    restart_with(net, max_snapshot_bytes=most)
+    assert list(dumps_after_each_desync(net, 1, 5000, wait_s=3)) == [[5000] * (1 if is_over else 2)]
 
 
 def test_the_first_four_desyncs_get_two_dumps_each(net):
@@ -55,6 +70,18 @@ def test_the_uploads_at_a_time(net, size, most):
     assert (len(uploading), counted(net, "snapshots")) == (most, {})
     next(game for game in games if game.client.match.id in uploading).client.leave()
     net.run_until(lambda: dict(snapshot_files(net)).keys() - uploading.keys(), 1)
+
+
+def test_a_room_uploads_one_snapshot_at_a_time(net):
+    options = {"tick_rate": 10, "snapshot_every_s": 1}
+    for player in 1, 2:
+        Game(net, world_of(40 * KIB), room="room", player=player, options=options, link=Link(rate_kbps=80))
+    net.run_until(lambda: snapshot_files(net))
+    uploading = snapshot_files(net)
+    net.run(2.5)  # two more are agreed meanwhile
+    assert (snapshot_files(net), counted(net, "snapshots")) == (uploading, {})
+    net.run_until(lambda: counted(net, "snapshots"))
+    net.run_until(lambda: len(snapshot_files(net)) == 2, 1)
 
 
 def test_an_upload_has_5_s_and_one_more_for_each_4_kib(net):
@@ -92,6 +119,14 @@ def test_spectators_get_half_of_a_rooms_128_mib(net):
     assert counted(net, "fetches") == {"sent": most, "no_memory": 1}
 
 
+@both_sides("memory", 512 * KIB, 512 * KIB - 1)
+def test_an_upload_counts_as_512_kib(monkeypatch, memory, is_over):
+    monkeypatch.setattr("relayd.core.storage.snapshots.MEMORY_BYTES", memory)
+    solo(net := Simulator(1), 100, snapshot_every_s=1)
+    net.run(3)
+    assert ("kept" in counted(net, "snapshots")) != is_over
+
+
 @pytest.mark.parametrize("unconfirmed", ["on the way up", "on the way down"])
 def test_16_small_parcels_are_on_their_way_and_the_next_waits(net, unconfirmed):
     sender, recipient = lobby(net)
@@ -117,9 +152,7 @@ def test_256_more_of_the_relays_own_wait_and_the_next_is_dropped(net):
             answers.update(decode_piece(body).number for kind, body in items if kind == DownItem.PARCEL_PIECE)
 
     net.taps.append(note)
-    for number in range(16 + 256 + 1):
-        piece = Piece(Lane.SMALL, number, PieceFlag.FIRST | PieceFlag.LAST, encode_parcel(Fetch(0, 0)))
-        member.send(wire.item(UpItem.PARCEL_PIECE, piece.encode()))
+    send_parcels(member, *[Fetch(0, 0)] * (16 + 256 + 1))
     for _ in range(20):
         net.run(0.05)
         member.send(wire.item(UpItem.RECEIPT, Receipt(len(answers), 0, 0, 0).encode()))
@@ -150,6 +183,20 @@ def test_an_update_takes_64_frames_or_25_ms(net, step_ms, most):
     game.after_update = lambda: ticks.append(game.runner.confirmed_tick)
     net.run_until(lambda: ticks[-1] > ticks[0], step_s=0.001)
     assert ticks[-1] - ticks[0] == most
+
+
+@pytest.mark.parametrize(("step_ms", "most"), [(24, 2), (26, 1)])
+def test_an_update_that_predicts_takes_25_ms_of_real_frames(net, step_ms, most):
+    game, _ = start_games(net, runner={"predict": True}, **PATIENT)
+    net.run(1)
+    game.client.freeze(0.5)  # too short to need catching up
+    net.run(0.49)
+    endpoint, world, ticks = game.client.endpoint, game.runner.confirmed, [game.runner.confirmed_tick]
+    now, steps = endpoint.now, world.steps
+    endpoint.now = lambda: now() + (world.steps - steps) * step_ms / 1000
+    game.after_update = lambda: ticks.append(game.runner.confirmed_tick)
+    net.run_until(lambda: ticks[-1] > ticks[0], step_s=0.001)
+    assert (ticks[-1] - ticks[0], game.runner.catching_up) == (most, None)
 
 
 @pytest.mark.parametrize("name", ["input_delay", "max_prediction"])

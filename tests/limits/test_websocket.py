@@ -1,6 +1,8 @@
 """The limits of WebSocket, at the relay and at the Python client."""
 
+import errno
 import itertools
+import random
 import select
 import socket
 import threading
@@ -66,6 +68,57 @@ def test_a_time_out_at_the_relay(server, begin, limit_s, has_passed):
     assert has_passed(server)
 
 
+@pytest.mark.parametrize(
+    ("begin", "limit_s", "closes"),
+    [
+        (lambda server: server.dial(), 10, {"slow_opening": 1}),
+        (lambda server: server.open(), 20, {"idle": 1}),
+    ],
+    ids=["opening", "no DOWN"],
+)
+@both_sides("off_s", -0.01, 0.01)
+def test_a_check_closes_a_socket_or_leaves_it_for_2_s(server, begin, limit_s, closes, off_s, is_over):
+    begin(server)
+    server.turn()
+    for wait_s, is_closed in (limit_s + off_s, is_over), (1.99, is_over), (0.02, True):
+        server.skip(wait_s)
+        assert server.closes == (closes if is_closed else {})
+
+
+@both_sides("wait_s", 3.99, 4.01)
+def test_a_socket_with_no_down_is_a_stranger_after_4_s(server, wait_s, is_over):
+    server.seat(server.open())
+    server.skip(2)  # the first check takes the last DOWN to be new
+    server.skip(wait_s)
+    assert server.websockets.counts()["stranger"] == is_over
+
+
+@both_sides("wait_s", 19.99, 20.01)
+def test_a_buffer_that_stays_full(server, wait_s, is_over):
+    downs = [(DOWN + bytes(996), server.seat(server.open(receive_buffer=4096)))] * 200
+    sent, totals = 0, server.websockets.totals
+    while sent < totals["datagrams_out"]:  # the kernel may find more space, and the wait then starts over
+        sent = totals["datagrams_out"]
+        server.skip(wait_s - 2)
+        server.websockets.send(downs)
+    server.skip(2)
+    assert server.closes == ({"idle": 1} if is_over else {})
+
+
+@both_sides("wait_s", 0.99, 1.01)
+def test_the_wait_for_a_descriptor(server, monkeypatch, wait_s, is_over):
+    def run_out(_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    server.dial()
+    with monkeypatch.context() as patch:
+        patch.setattr(socket.socket, "accept", run_out)
+        server.turn()
+    server.skip(wait_s)
+    server.turn()
+    assert server.websockets.counts()["stranger"] == is_over
+
+
 def request_of(size):
     padding = size - len(http_request(A="", B="", C="")) - 2 * 6000
     return http_request(A="a" * 6000, B="b" * 6000, C="c" * padding)
@@ -78,8 +131,9 @@ def request_of(size):
         (128, lambda count: http_request(**{f"X_{each}": 1 for each in range(count - len(HEADERS))})),
         (8 * KIB, lambda size: http_request(Cookie="a" * (size - len("Cookie: \r\n")))),
         (KIB, lambda size: http_request(X_Forwarded_For="a" * (size - len("Upgrade" + "websocket")))),
+        (KIB, lambda size: http_request(Sec_WebSocket_Protocol="a" * (size - len("Upgrade" + "websocket")))),
     ],
-    ids=["bytes", "headers", "one header", "lists"],
+    ids=["bytes", "headers", "one header", "lists", "protocols"],
 )
 def test_the_http_request(server, most, make):
     assert [server.dial().send(make(size))[9:12] for size in (most, most + 1)] == [b"101", b"431"]
@@ -100,6 +154,21 @@ def test_the_frames_of_one_socket(start_relay, datagrams_per_s, most):
 
     assert answer(most) == servers_frame(b"", Opcode.PONG)
     assert close_code(answer(most + 1)) == 1008
+
+
+@both_sides("whole", 0, 1)
+def test_a_fragment_counts_as_10_frames(server, whole, is_over):
+    halves = frame(fin=False) + frame(b"", Opcode.CONT)
+    server.open().send(halves * (4000 // 10 // 2) + frame() * whole)
+    assert server.closes == ({"flood": 1} if is_over else {})
+
+
+@both_sides("messages", 16, 17)
+def test_the_messages_of_one_read_that_go_uncounted(server, messages, is_over):
+    server.websockets.terms = server.websockets.terms._replace(frames_per_s=1)
+    server.seat(peer := server.open())
+    peer.send(frame(b"an input") * messages)
+    assert server.closes == ({"flood": 1} if is_over else {})
 
 
 def test_the_kernel_is_asked_to_hold_64_kib_for_a_slow_reader(server, pair):
@@ -191,7 +260,9 @@ def test_the_client_pings_after_1_s_and_gives_up_2_s_later(pair, monkeypatch):
     assert pair.route.trouble == "the WebSocket went silent"
 
 
-def test_the_clients_wait_before_it_opens_another(monkeypatch):
+@pytest.mark.parametrize(("chance", "more_s"), [(0, 0), (1, 0.05)])
+def test_the_clients_wait_before_it_opens_another(monkeypatch, chance, more_s):
+    monkeypatch.setattr(random.SystemRandom, "random", lambda _: chance)
     clock, dialled_at = stop_the_clients_clock(monkeypatch), []
 
     def refuse(address, timeout):
@@ -205,7 +276,7 @@ def test_the_clients_wait_before_it_opens_another(monkeypatch):
             transport.send(b"", "ws://relay.invalid")
             clock.now += 0.001
     waits = [after - before for before, after in itertools.pairwise(dialled_at)]
-    assert waits == pytest.approx([each + 0.025 for each in (0.05, 0.1, 0.2, 0.4, 0.8, 1, 1)], abs=0.027)
+    assert waits == pytest.approx([each + more_s for each in (0.05, 0.1, 0.2, 0.4, 0.8, 1, 1)], abs=0.002)
 
 
 @both_sides("unused_s", 1.99, 2.01)

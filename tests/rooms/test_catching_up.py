@@ -117,6 +117,7 @@ def test_a_good_link_is_filled_after_one_round_trip(net):
     assert again.frames == first.frames
 
 
+@pytest.mark.limit
 def test_a_player_catches_up_ahead_of_spectators(net):
     first, token = paused_match(net)
     alone_s, crowded_s = alone_and_in_a_crowd(net, token, len(first.frames), spectators=16)

@@ -295,6 +295,7 @@ def test_a_runner_may_be_made_in_the_lobby(net):
     assert kept_ticks(net) == [60]
 
 
+@pytest.mark.limit
 def test_an_outage_in_mid_download_does_not_send_it_back_to_tick_0(net):
     _, second = start_games(net, world=BIG, **QUICK)
     net.run(8)

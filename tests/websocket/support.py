@@ -88,7 +88,7 @@ class Peer:
 
 
 class Server:
-    """Its clock stands still but for `wait`."""
+    """Its clock stands still but for `wait` and `skip`."""
 
     def __init__(self, monkeypatch, data_path, most=100, certificate=None, **access):
         self.monitor = Monitor()
@@ -110,8 +110,12 @@ class Server:
 
     def wait(self, seconds):
         for _ in range(seconds):
-            self._now += 1
-            self.received += self.websockets.receive()
+            self.skip(1)
+
+    def skip(self, seconds):
+        """With no turn meanwhile, so every check that has fallen due is made at the end."""
+        self._now += seconds
+        self.received += self.websockets.receive()
 
     def dial(self, source="127.0.0.1", receive_buffer=1 << 16):
         self.peers.append(peer := Peer(self, source, receive_buffer))

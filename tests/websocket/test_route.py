@@ -79,6 +79,7 @@ def test_a_ping_is_answered_between_the_fragments_of_the_longest_message(pair):
     assert (pair.received, pair.next_event()) == ([bytes(1199) + b"!"], Frame(Opcode.PONG, b"Hello"))
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     ("sent", "code"),
     [
