@@ -51,13 +51,14 @@ def test_a_join_falls_back_from_a_silent_udp_port(mono, start_relay):
     assert client.transport == "websocket"
 
 
+@pytest.mark.limit
 @pytest.mark.parametrize(
     ("sent", "code"),
     [
-        (Frame(Opcode.CLOSE, (1001).to_bytes(2)), 1000),
-        (Frame(Opcode.TEXT, b"text"), 1003),
-        (Frame(Opcode.BINARY, bytes(1201)), 1009),
-        (None, 1000),
+        ([Frame(Opcode.BINARY, bytes(1200)), Frame(Opcode.CLOSE, (1001).to_bytes(2))], 1000),
+        ([Frame(Opcode.TEXT, b"text")], 1003),
+        ([Frame(Opcode.BINARY, bytes(1201))], 1009),
+        ([], 1000),
     ],
     ids=["closed", "text", "oversized", "disposed"],
 )
@@ -79,7 +80,10 @@ def test_a_websocket_ends_with_a_close_frame(either, sent, code):
                 ends[0].sendall(b"".join(protocol.data_to_send()))
             elif not heard:
                 heard.append(event)
-                ends[0].sendall(sent.serialize(mask=False)) if sent else either.ask("DisposeAll")
+                for frame in sent:
+                    ends[0].sendall(frame.serialize(mask=False))
+                if not sent:
+                    either.ask("DisposeAll")
         return protocol.close_rcvd
 
     with socket.create_server(("127.0.0.1", 0)) as listener:

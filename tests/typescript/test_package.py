@@ -29,7 +29,7 @@ client.setInput({ move_x: 1 });
 """
 
 
-@pytest.mark.parametrize("script", ["lint", "test"])
+@pytest.mark.parametrize("script", ["lint", pytest.param("test", marks=pytest.mark.limit)])
 def test_its_script_passes(script):
     run("npm", "run", script, cwd=build())
 

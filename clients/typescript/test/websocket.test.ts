@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { type TestContext, test } from "node:test";
 import { DatagramKind } from "../dist/protocol/codes.js";
 import { prefix } from "../dist/protocol/datagrams.js";
+import { SocketTransport } from "../dist/transport/sockets.js";
 import { WebSocketRoute } from "../dist/transport/websocket.js";
 import type { Loose } from "./support.ts";
 
@@ -57,12 +58,23 @@ test("what a slow socket has no room for is dropped, and so is text", (context) 
   const { route, sockets, heard } = start(context);
   route.send(UP, 0);
   sockets[0].open();
+  sockets[0].bufferedAmount = 32 * 1024 - 1;
   route.send(UP, 0.1);
-  sockets[0].bufferedAmount = 1 << 20;
+  sockets[0].bufferedAmount = 32 * 1024;
   route.send(UP, 0.2);
   sockets[0].onmessage({ data: "text" });
   sockets[0].onmessage({ data: UP.buffer });
   assert.deepEqual([sockets[0].sent, heard], [[UP], [UP]]);
+});
+
+test("a message of 1,200 bytes arrives, and a longer one is dropped", (context) => {
+  const { sockets } = start(context);
+  const transport = new SocketTransport();
+  context.after(() => transport.close());
+  transport.send(HELLO, "ws://relay.invalid");
+  sockets[0].open();
+  for (const size of [1201, 1200]) sockets[0].onmessage({ data: new ArrayBuffer(size) });
+  assert.deepEqual(transport.receive(), [[new Uint8Array(1200), "ws://relay.invalid"]]);
 });
 
 test("the wait before another attempt doubles, up to a second", (context) => {
