@@ -60,29 +60,53 @@ def test_a_result_and_the_end_of_its_journal_wait_for_space():
     finish(net, clients)
     net.run(400)
     assert newcomer.error.code == "SERVER_FULL"
-    assert (core.statistics().rooms, core.statistics().unsaved_results) == ({}, 1)
+    assert (core.statistics().rooms, core.statistics().unsaved_files) == (
+        {},
+        3,
+    )  # the journal, and the result twice
     waiting = json.loads(core.unposted_results()[match_id])
     disk.free_bytes = math.inf
     net.run(3)
     assert stored_result(net, clients[0]) == waiting
     assert waiting["final_tick"] == clients[0].frames[-1].tick
     assert net.journal(match_id).result == clients[0].result
-    assert not (disk.names("live") or core.statistics().unsaved_results or core.unposted_results())
+    assert not (disk.names("live") or core.statistics().unsaved_files or core.unposted_results())
 
 
-def test_the_end_of_a_journal_waits_for_space_though_the_result_has_found_some():
+def closed_with_space_for_the_result_only():
     net, clients, _ = running()
-    disk, match_id = net.relay.disk, clients[0].match.id
+    disk = net.relay.disk
     disk.free_bytes = 0
     play_on(net, clients, 900)
     finish(net, clients)
     disk.free_bytes = 3000
     net.run(400)
     assert stored_result(net, clients[0]) and not net.relay.core.statistics().rooms
-    disk.free_bytes = math.inf
+    return net, clients[0]
+
+
+def test_the_end_of_a_journal_waits_for_space_though_the_result_has_found_some():
+    net, client = closed_with_space_for_the_result_only()
+    assert net.relay.core.statistics().unsaved_files == 1
+    net.relay.disk.free_bytes = math.inf
     net.run(3)
-    assert net.journal(match_id).result == clients[0].result
-    assert not disk.names("live")
+    assert net.journal(client.match.id).result == client.result
+    assert not (net.relay.disk.names("live") or net.relay.core.statistics().unsaved_files)
+
+
+def test_a_stop_that_gives_up_the_end_of_a_journal_leaves_its_match_finished():
+    net, client = closed_with_space_for_the_result_only()
+    relay = net.relay
+    relay.disk.remove(f"outbox/{client.match.id}.json")  # the backend has it
+    relay.stop()
+    relay.disk.free_bytes = math.inf
+    relay.lose_power()
+    relay.start()
+    net.run(1)
+    logged = [line["event"] for line in relay.monitor.lines]
+    assert "journal_abandoned" in logged and "history_lost" not in logged
+    assert not relay.disk.names("outbox")
+    assert stored_result(net, client, "results")["reason"] == "leader"
 
 
 @pytest.mark.parametrize("delivered", [False, True])

@@ -163,7 +163,7 @@ class MatchFiles:
         self.unsaved.pop("outbox", None)
 
     @property
-    def result_unsaved(self) -> bool:
+    def _result_unsaved(self) -> bool:
         return any(folder in self.unsaved for folder in self._result)
 
     @property
@@ -187,6 +187,11 @@ class MatchFiles:
         self.advance()
 
     @property
+    def _settled(self) -> bool:
+        """Whether the room is over and its result, if it has one, is safe."""
+        return self.released and (not self._result or self.result_synced)
+
+    @property
     def syncing(self) -> bool:
         """Whether a step waits for a sync."""
         return self._past_seal or self.released
@@ -204,7 +209,7 @@ class MatchFiles:
             self._sync_opening()
         if self.released and not self.backlog_bytes:
             self._close_journal()  # the result may be waiting for its descriptor
-            if not self._result or self.result_synced:
+            if self._settled:
                 self.finish()
         return not (self.unsaved or self.backlog_bytes)
 
@@ -218,9 +223,9 @@ class MatchFiles:
 
     def close(self) -> None:
         """The process stops, and what still waits in memory is lost."""
-        if self.result_unsaved and self._delivered:
-            self.finish()  # or the next process would send the backend a second, false result
-        elif self.result_unsaved:
+        if self._settled or (self._result_unsaved and self._delivered):
+            self.finish()  # or the next process would take the match for lost, and might tell the backend
+        elif self._result_unsaved:
             self._monitor.note("error", "result_lost", match=self.id)
         self._close_journal()
 

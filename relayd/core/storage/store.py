@@ -155,11 +155,7 @@ class Store:
 
     @property
     def unsaved_files(self) -> int:
-        return sum(len(match.unsaved) for match in self._matches.values())
-
-    @property
-    def unsaved_results(self) -> int:
-        return sum(match.result_unsaved for match in self._matches.values() if match.unsaved)
+        return sum(len(match.unsaved) + bool(match.backlog_bytes) for match in self._matches.values())
 
     def unposted_results(self) -> dict[str, bytes]:
         """Those that the outbox could not take, by match id. A restart could resume none of their matches."""
