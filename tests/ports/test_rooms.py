@@ -167,12 +167,17 @@ def test_a_long_report_in_the_wrong_phase_is_refused_once(program, net):
     assert [each["code"] for each in notices(ours, "request_refused")] == ["invalid_phase"]
 
 
-def test_a_latecomer_who_drains_its_notices_after_each_poll_loses_none(program, net):
-    chatty = net.connect(room="duel", player=1)
+def after_10_000_commands(net, **arguments):
+    chatty = net.connect(room="duel", player=1, **arguments)
     for _ in range(10):
         for _ in range(1000):
             chatty.send_command(b"!")
         net.run(4)
+    return chatty
+
+
+def test_a_latecomer_who_drains_its_notices_after_each_poll_loses_none(program, net):
+    after_10_000_commands(net)
     heard = {
         SimulatedClient(program, net, room="duel", role="spectator", poll_hz=1): 0,
         net.connect(room="duel", role="spectator", poll_hz=1): 0,
@@ -182,6 +187,25 @@ def test_a_latecomer_who_drains_its_notices_after_each_poll_loses_none(program, 
         for client in heard:
             heard[client] += len(client.notices())
     assert min(heard.values()) >= 10_000
+
+
+def test_a_latecomer_who_is_kicked_while_catching_up_loses_no_notice_that_came(program, net):
+    leader = after_10_000_commands(net, options={"min_players": 3, "max_players": 3})
+
+    def heard_until_closed(late, player):
+        heard = 0
+        while heard < 2000:
+            net.run(0.25)
+            heard += len(late.notices())
+        leader.kick(player)
+        for _ in range(80):
+            net.run(0.25)
+            heard += len(late.notices())
+        assert late.state == "closed"
+        return heard
+
+    assert heard_until_closed(SimulatedClient(program, net, room="duel", player=2, poll_hz=2), 2) > 9000
+    assert heard_until_closed(net.connect(room="duel", player=3, poll_hz=2), 3) > 9000
 
 
 def test_a_desync_names_the_minority_and_a_spectator_is_told_of_its_own_once(program, net):

@@ -52,6 +52,8 @@ class Session:
         self._network = network
         self._sender: Sender | None = None
         self._flush_until = self._leave_until = math.inf
+        self._failure: RelayError | None = None
+        """It becomes `error` once all that has come is read, since the match's end may be in that."""
         self._told_desync = False
         self._other_nodes: list[NodeAddresses] = []
         """Those that the relay has named, where its room may be found next."""
@@ -65,8 +67,8 @@ class Session:
 
     @property
     def active(self) -> bool:
-        """Whether there is network work left."""
-        return bool(self._sender or self.joining)
+        """Whether there is work left."""
+        return bool(self._sender or self.joining or self._failure)
 
     @property
     def waiting_for_delay(self) -> bool:
@@ -88,7 +90,7 @@ class Session:
         self._leave_until = min(self._leave_until, now + FLUSH_S + GOODBYE_S)
 
     def stop(self, error: RelayError | None = None) -> None:
-        self._sender = self.joining = None
+        self._sender = self.joining = self._failure = None
         if error and self._leave_until == math.inf:
             self.error = self.error or error
 
@@ -134,6 +136,8 @@ class Session:
             self._give_up(error, now)
         if self._sender:
             self._sender.handle_timer(now, self.wakeups.lateness_s)
+        if self._failure and not self.replica.can_read:
+            self.stop(self._failure)
 
     def _read(self, now: float) -> None:
         if self.error:
@@ -217,13 +221,11 @@ class Session:
     def _give_up(self, error: RelayError, now: float) -> None:
         self.joining = None
         if not self._sender or now - self._sender.connection.heard_at > SILENCE_S / 3:
-            self._fail(error, now)
+            self._fail(error)
 
-    def _fail(self, error: RelayError, now: float) -> None:
-        """Reads all that has come first, since the match's end may be in it."""
-        while self.replica.can_read and not self.error:
-            self._read(now)
-        self.stop(error)
+    def _fail(self, error: RelayError) -> None:
+        self.stop()
+        self._failure = error
 
     # Connected
 
@@ -237,7 +239,7 @@ class Session:
                 self._sender = None
                 self._resume()
             else:
-                self._fail(error, now)
+                self._fail(error)
         else:
             if self.joining and not self.joining.challenged:
                 self.joining = None

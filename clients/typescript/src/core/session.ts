@@ -56,6 +56,8 @@ export class Session {
   private sender: Sender | null = null;
   private flushUntil = Infinity;
   private leaveUntil = Infinity;
+  /** It becomes `error` once all that has come is read, since the match's end may be in that. */
+  private failure: RelayError | null = null;
   private toldDesync = false;
   /** Those that the relay has named, where its room may be found next. */
   private otherNodes: NodeAddresses[] = [];
@@ -76,9 +78,9 @@ export class Session {
     this.joining = new Joining(this.network, credentials);
   }
 
-  /** Whether there is network work left. */
+  /** Whether there is work left. */
   get active(): boolean {
-    return this.sender !== null || this.joining !== null;
+    return this.sender !== null || this.joining !== null || this.failure !== null;
   }
 
   /** Whether the relay says that its log is empty, as it does only to a delayed spectator. */
@@ -95,7 +97,7 @@ export class Session {
   }
 
   stop(error: RelayError | null = null): void {
-    this.sender = this.joining = null;
+    this.sender = this.joining = this.failure = null;
     if (this.leaveUntil === Infinity) this.error ??= error;
   }
 
@@ -138,6 +140,7 @@ export class Session {
       this.giveUp(error, now);
     }
     this.sender?.handleTimer(now, this.wakeups.latenessS);
+    if (this.failure && !this.replica.canRead) this.stop(this.failure);
   }
 
   private read(now: number): void {
@@ -218,13 +221,12 @@ export class Session {
   private giveUp(error: unknown, now: number): void {
     if (!(error instanceof RelayError)) throw error;
     this.joining = null;
-    if (!this.sender || now - this.sender.connection.heardAt > SILENCE_S / 3) this.fail(error, now);
+    if (!this.sender || now - this.sender.connection.heardAt > SILENCE_S / 3) this.fail(error);
   }
 
-  /** Reads all that has come first, since the match's end may be in it. */
-  private fail(error: RelayError, now: number): void {
-    while (this.replica.canRead && !this.error) this.read(now);
-    this.stop(error);
+  private fail(error: RelayError): void {
+    this.stop();
+    this.failure = error;
   }
 
   // Connected
@@ -233,19 +235,19 @@ export class Session {
     if (kind === DatagramKind.PROBE) {
       connection.proof = decodeEcho(data);
     } else if (kind === DatagramKind.CLOSE) {
-      this.takeClose(decodeClose(data), now);
+      this.takeClose(decodeClose(data));
     } else {
       if (!this.joining?.challenged) this.joining = null;
       this.takeDown(decodeDown(data), connection, now);
     }
   }
 
-  private takeClose(error: RelayError, now: number): void {
+  private takeClose(error: RelayError): void {
     if (error.retryable) {
       this.sender = null;
       this.resume();
     } else {
-      this.fail(error, now);
+      this.fail(error);
     }
   }
 
