@@ -32,7 +32,8 @@ class Statistics:
     unrecoverable_rooms: int
     """Live rooms whose journal on disk is behind the match."""
     unsaved_files: int
-    """Those that the disk has refused in whole or in part, and which wait in memory."""
+    unwritten_journals: int
+    """Both count what the disk has refused, and which waits in memory."""
     draining: bool
     overloaded: bool
     """Whether most ticks are late, so that the relay opens no rooms."""

@@ -60,10 +60,7 @@ def test_a_result_and_the_end_of_its_journal_wait_for_space():
     finish(net, clients)
     net.run(400)
     assert newcomer.error.code == "SERVER_FULL"
-    assert (core.statistics().rooms, core.statistics().unsaved_files) == (
-        {},
-        3,
-    )  # the journal, and the result twice
+    assert (core.statistics().rooms, core.statistics().unsaved_files) == ({}, 2)  # results and outbox
     waiting = json.loads(core.unposted_results()[match_id])
     disk.free_bytes = math.inf
     net.run(3)
@@ -87,11 +84,11 @@ def closed_with_space_for_the_result_only():
 
 def test_the_end_of_a_journal_waits_for_space_though_the_result_has_found_some():
     net, client = closed_with_space_for_the_result_only()
-    assert net.relay.core.statistics().unsaved_files == 1
+    assert net.relay.core.statistics().unwritten_journals == 1
     net.relay.disk.free_bytes = math.inf
     net.run(3)
     assert net.journal(client.match.id).result == client.result
-    assert not (net.relay.disk.names("live") or net.relay.core.statistics().unsaved_files)
+    assert not (net.relay.disk.names("live") or net.relay.core.statistics().unwritten_journals)
 
 
 def test_a_stop_that_gives_up_the_end_of_a_journal_leaves_its_match_finished():

@@ -3,7 +3,10 @@
 import fcntl
 import os
 import resource
+import subprocess
 import sys
+
+import pytest
 
 from tests.service.support import Players, launched, logged, metric, problems, refusal, request, wait_for
 
@@ -32,6 +35,24 @@ def test_a_full_disk_shows_in_logs_metrics_and_health(start_relay):
     result = players.play().end()
     assert request(relay, "GET", f"/v1/matches/{result.match_id}/result").json()["reason"] == "leader"
     assert problems(relay) == set()
+
+
+def test_a_drain_waits_for_the_end_of_a_journal(start_relay):
+    relay = start_relay("--log-format", "json")
+    players = Players(relay.address, offline_after_s=2).play()
+    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (6000, resource.RLIM_INFINITY))
+    for client in players.clients:
+        client.send_command(bytes(4000))
+    wait_for(lambda: logged(relay, "journal_unrecoverable"), players)
+    request(relay, "POST", "/v1/drain")
+    match_id = players.play().end().match_id
+    wait_for(lambda: metric(relay, "connections", role="player") == 0)
+    with pytest.raises(subprocess.TimeoutExpired):
+        relay.process.wait(4)
+
+    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert relay.process.wait(60) == 0
+    assert logged(relay, "journal_caught_up") and relay.journal(match_id).stat().st_size > 6000
 
 
 def test_running_out_of_descriptors_refuses_new_rooms_only(start_relay):

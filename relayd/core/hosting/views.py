@@ -24,6 +24,7 @@ def statistics_of(
         remembered_members=len(rooms.members.by_id),
         unrecoverable_rooms=sum(hosted.room.log.journal.behind for hosted in rooms.live()),
         unsaved_files=store.unsaved_files,
+        unwritten_journals=store.unwritten_journals,
         draining=rooms.draining,
         overloaded=rooms.overload.holds,
         directory_problem=directory_problem,

@@ -155,7 +155,11 @@ class Store:
 
     @property
     def unsaved_files(self) -> int:
-        return sum(len(match.unsaved) + bool(match.backlog_bytes) for match in self._matches.values())
+        return sum(len(match.unsaved) for match in self._matches.values())
+
+    @property
+    def unwritten_journals(self) -> int:
+        return sum(bool(match.backlog_bytes) for match in self._matches.values())
 
     def unposted_results(self) -> dict[str, bytes]:
         """Those that the outbox could not take, by match id. A restart could resume none of their matches."""

@@ -174,8 +174,9 @@ class _Service:
             now, left_s = node.relay.statistics(), node.drain.left_s()
             if self._terminating and left_s is not None:
                 self._notifier.send(f"EXTEND_TIMEOUT_USEC={int((left_s + _STOP_S) * 1e6)}")
-            owes_files = now.unsaved_files or now.unfinished_matches or node.result_backlog
-            if not now.draining or now.live_rooms or now.connections or owes_files:
+            owes_disk = now.unsaved_files or now.unwritten_journals
+            owes_results = now.unfinished_matches or node.result_backlog
+            if not now.draining or now.live_rooms or now.connections or owes_disk or owes_results:
                 busy_at = trio.current_time()
             if left_s == 0 or trio.current_time() - busy_at > _DRAINED_S:
                 node.drain.end()
