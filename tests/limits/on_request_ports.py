@@ -10,6 +10,7 @@ from tests.limits.support import (
     PATIENT,
     both_sides,
     calls_taken,
+    each_queue,
     fill_a_lobby_with_notices,
     restart_with,
     seconds_until,
@@ -120,17 +121,7 @@ def test_a_client_takes_8_addresses(program):
     PipedClient(program, addresses[1:], player=1)
 
 
-@pytest.mark.parametrize(
-    ("call", "arguments", "most"),
-    [
-        ("pause", (), 1024),
-        ("send_command", (bytes(128),), 1024),
-        ("send_command", (bytes(129),), 1024 // 2),
-        ("send_message", (b"",), 256),
-        ("press", (1,), 256),
-    ],
-    ids=lambda value: str(value)[:14],
-)
+@each_queue
 def test_a_queue(program, net, call, arguments, most):
     assert calls_taken(partial(getattr(alone(program, net), call), *arguments), most, Threw) == most
 

@@ -14,6 +14,18 @@ from tests.runner.support import Game, Tally
 KIB, MIB = 1 << 10, 1 << 20
 PATIENT = {"offline_after_s": 3600}
 
+each_queue = pytest.mark.parametrize(
+    ("call", "arguments", "most"),
+    [
+        ("pause", (), 1024),
+        ("send_command", (bytes(128),), 1024),
+        ("send_command", (bytes(129),), 1024 // 2),
+        ("send_message", (b"",), 256),
+        ("press", (1,), 256),
+    ],
+    ids=lambda value: str(value)[:14],
+)
+
 
 def both_sides(name, under, over):
     """Runs a test with each value, and tells it which one `is_over`."""

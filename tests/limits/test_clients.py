@@ -10,23 +10,13 @@ from relayd import list_rooms
 from relayd.testing.simulator import ADDRESS, Endpoint
 from tests.game.test_pacing import Player
 from tests.handshake.support import drops
-from tests.limits.support import both_sides, calls_taken, fill_a_lobby_with_notices, seconds_until
+from tests.limits.support import both_sides, calls_taken, each_queue, fill_a_lobby_with_notices, seconds_until
 from tests.rooms.support import join, start_match, watch
 
 pytestmark = pytest.mark.limit
 
 
-@pytest.mark.parametrize(
-    ("call", "arguments", "most"),
-    [
-        ("pause", (), 1024),
-        ("send_command", (bytes(128),), 1024),
-        ("send_command", (bytes(129),), 1024 // 2),
-        ("send_message", (b"",), 256),
-        ("press", (1,), 256),
-    ],
-    ids=lambda value: str(value)[:14],
-)
+@each_queue
 def test_a_queue(net, call, arguments, most):
     first, _ = start_match(net)
     assert calls_taken(partial(getattr(first, call), *arguments), most) == most

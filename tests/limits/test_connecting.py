@@ -84,21 +84,22 @@ def test_the_datagrams_of_one_connection(net, messages, most):
     assert drops(net) == {"rate_limited": 1}
 
 
-def test_a_member_saves_up_half_a_second_and_a_resume_takes_10_ms_of_it(net):
+def resume_55_times(net):
     client = join(net, room="room", player=1)
     client.close()
     for _ in range(55):
         net.connect(resume=client.resume_token)
     net.run(0.1)
+    return client
+
+
+def test_a_member_saves_up_half_a_second_and_a_resume_takes_10_ms_of_it(net):
+    resume_55_times(net)
     assert counted(net, "resumes") == {"ok": 51, "RATE_LIMITED": 4}, "the last may overdraw"
 
 
 def test_a_member_earns_5_percent_of_the_relays_time(net):
-    client = join(net, room="room", player=1)
-    client.close()
-    for _ in range(55):
-        net.connect(resume=client.resume_token)
-    net.run(0.1)
+    client = resume_55_times(net)
     before = counted(net, "resumes")["ok"]
     for _ in range(100):
         net.connect(resume=client.resume_token)
