@@ -9,6 +9,7 @@ from relayd_protocol.codes import Intent, Lane, Method, PieceFlag, UpItem
 from relayd_protocol.keys import OPEN_SECRET, connection_keys
 from relayd_protocol.lanes import Piece
 from relayd_protocol.parcels import encode_parcel
+from tests.rooms.support import send_thousands_of_commands
 from tests.runner.support import Game, Tally
 
 KIB, MIB = 1 << 10, 1 << 20
@@ -82,11 +83,7 @@ def ask_to_enter(net, host, **fields):
 
 def fill_a_lobby_with_notices(net):
     """3,000 of them, since each command in a lobby is one."""
-    player = net.connect(room="room", player=1)
-    for _ in range(3):
-        for _ in range(1000):
-            player.send_command(b"")
-        net.run(4)
+    send_thousands_of_commands(net, net.connect(room="room", player=1), 3, b"")
 
 
 def send_parcels(member, *parcels):

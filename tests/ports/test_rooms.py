@@ -6,6 +6,7 @@ import pytest
 
 from relayd.testing import Link, Simulator
 from tests.ports.remote import SimulatedClient, Threw, Wire, as_json, assert_same_frames
+from tests.rooms.support import send_thousands_of_commands
 from tests.support import SECRET
 
 BAD_LINK = Link(rtt_ms=100, jitter_ms=20, loss=0.2, burst=2, duplicate=0.05, reorder=0.05)
@@ -167,17 +168,8 @@ def test_a_long_report_in_the_wrong_phase_is_refused_once(program, net):
     assert [each["code"] for each in notices(ours, "request_refused")] == ["invalid_phase"]
 
 
-def after_10_000_commands(net, **arguments):
-    chatty = net.connect(room="duel", player=1, **arguments)
-    for _ in range(10):
-        for _ in range(1000):
-            chatty.send_command(b"!")
-        net.run(4)
-    return chatty
-
-
 def test_a_latecomer_who_drains_its_notices_after_each_poll_loses_none(program, net):
-    after_10_000_commands(net)
+    send_thousands_of_commands(net, net.connect(room="duel", player=1), 10, b"!")
     heard = {
         SimulatedClient(program, net, room="duel", role="spectator", poll_hz=1): 0,
         net.connect(room="duel", role="spectator", poll_hz=1): 0,
@@ -190,19 +182,23 @@ def test_a_latecomer_who_drains_its_notices_after_each_poll_loses_none(program, 
 
 
 def test_a_latecomer_who_is_kicked_while_catching_up_loses_no_notice_that_came(program, net):
-    leader = after_10_000_commands(net, options={"min_players": 3, "max_players": 3})
+    leader = net.connect(room="duel", player=1, options={"min_players": 3, "max_players": 3})
+    send_thousands_of_commands(net, leader, 10, b"!")
 
     def heard_until_closed(late, player):
-        heard = 0
-        while heard < 2000:
-            net.run(0.25)
-            heard += len(late.notices())
+        heard = []
+
+        def drain():
+            heard.extend(late.notices())
+            return len(heard)
+
+        net.run_until(lambda: drain() >= 2000, 20, 0.25)
         leader.kick(player)
         for _ in range(80):
             net.run(0.25)
-            heard += len(late.notices())
+            drain()
         assert late.state == "closed"
-        return heard
+        return len(heard)
 
     assert heard_until_closed(SimulatedClient(program, net, room="duel", player=2, poll_hz=2), 2) > 9000
     assert heard_until_closed(net.connect(room="duel", player=3, poll_hz=2), 3) > 9000

@@ -78,3 +78,11 @@ def assert_playing(net, *players):
 def room_inside(net, room_id):
     """Reaches past the boundary, for a test that plants a bug."""
     return net.relay.core._rooms.get(room_id).room
+
+
+def send_thousands_of_commands(net, client, thousands, data):
+    """A thousand at a time, which is what its queue holds."""
+    for _ in range(thousands):
+        for _ in range(1000):
+            client.send_command(data)
+        net.run(4)

@@ -19,15 +19,20 @@ print(logger.counts["log_lines_dropped", "backlog"])
 """
 
 
-def test_a_full_disk_shows_in_logs_metrics_and_health(start_relay):
-    relay = start_relay("--log-format", "json")
-    players = Players(relay.address).play()
-
+def overfill_the_journal(relay, players):
+    """Returns the log line that says so."""
     # No file may pass this size. The journal soon would, and the log will not.
-    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (6000, 6000))
+    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (6000, resource.RLIM_INFINITY))
     for client in players.clients:
         client.send_command(bytes(4000))
     (line,) = wait_for(lambda: logged(relay, "journal_unrecoverable"), players)
+    return line
+
+
+def test_a_full_disk_shows_in_logs_metrics_and_health(start_relay):
+    relay = start_relay("--log-format", "json")
+    players = Players(relay.address).play()
+    line = overfill_the_journal(relay, players)
 
     assert line["match"] == players.leader.match.id
     assert problems(relay) == {"disk"}
@@ -40,10 +45,7 @@ def test_a_full_disk_shows_in_logs_metrics_and_health(start_relay):
 def test_a_drain_waits_for_the_end_of_a_journal(start_relay):
     relay = start_relay("--log-format", "json")
     players = Players(relay.address, offline_after_s=2).play()
-    resource.prlimit(relay.process.pid, resource.RLIMIT_FSIZE, (6000, resource.RLIM_INFINITY))
-    for client in players.clients:
-        client.send_command(bytes(4000))
-    wait_for(lambda: logged(relay, "journal_unrecoverable"), players)
+    overfill_the_journal(relay, players)
     request(relay, "POST", "/v1/drain")
     match_id = players.play().end().match_id
     wait_for(lambda: metric(relay, "connections", role="player") == 0)
